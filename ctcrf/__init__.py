@@ -1,0 +1,26 @@
+"""Bone and abdominal organ segmentation in CT with conditional random fields.
+
+Names load on first use, so that importing the package costs nothing.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "BoneModel": "bone.model",
+    "BoneSession": "bone.session",
+    "Cancelled": "errors",
+    "InputError": "errors",
+    "Volume": "volume",
+    "segment_bone": "bone.session",
+    "split_cortex": "bone.cortex",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'ctcrf' has no attribute {name!r}")
+    return getattr(import_module(f"ctcrf.{_HOMES[name]}"), name)

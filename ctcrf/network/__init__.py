@@ -1,0 +1,1 @@
+"""The small networks: `runtime` runs them; `unet`, `patches` and `trainer` make them."""

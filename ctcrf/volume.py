@@ -1,0 +1,153 @@
+"""Voxels and their geometry, kept together."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ctcrf.errors import InputError
+
+if TYPE_CHECKING:
+    import SimpleITK as sitk
+
+Box: TypeAlias = tuple[slice, ...]
+"""A block of an array: one slice per axis, in [k, j, i] order."""
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    """A 3D image.
+
+    Attributes:
+        array: Voxels indexed [k, j, i], as SimpleITK and Slicer hand them out.
+        affine: The 4 x 4 matrix from (i, j, k, 1) to LPS millimetres.
+    """
+
+    array: np.ndarray
+    affine: np.ndarray
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "array", np.asarray(self.array))
+        object.__setattr__(self, "affine", np.array(self.affine, dtype=float))
+        if self.array.ndim != 3 or self.array.size == 0:
+            raise InputError(f"A 3D image with one value per voxel is needed, not shape {self.array.shape}.")
+        if self.affine.shape != (4, 4) or not np.isfinite(self.affine).all() or self.voxel_ml == 0:
+            raise InputError("The geometry must be a finite, invertible 4 x 4 matrix; check the spacing.")
+
+    @classmethod
+    def from_array(
+        cls,
+        array: ArrayLike,
+        spacing: ArrayLike,
+        origin: ArrayLike = (0, 0, 0),
+        direction: ArrayLike = (1, 0, 0, 0, 1, 0, 0, 0, 1),
+    ) -> Volume:
+        """Wrap a [k, j, i] array. The geometry is as in SimpleITK: (i, j, k) order, LPS millimetres."""
+        affine = np.eye(4)
+        affine[:3, :3] = np.reshape(direction, (3, 3)) * np.asarray(spacing, dtype=float)
+        affine[:3, 3] = origin
+        return cls(np.asarray(array), affine)
+
+    @classmethod
+    def from_sitk(cls, image: sitk.Image) -> Volume:
+        """Copy a SimpleITK image. A fourth axis of length one is dropped."""
+        import SimpleITK as sitk
+
+        if image.GetDimension() == 4 and image.GetSize()[3] == 1:
+            image = image[:, :, :, 0]
+        if image.GetDimension() != 3:
+            raise InputError(f"A 3D image is needed, but this one has size {image.GetSize()}.")
+        geometry = image.GetSpacing(), image.GetOrigin(), image.GetDirection()
+        return cls.from_array(sitk.GetArrayFromImage(image), *geometry)
+
+    def to_sitk(self) -> sitk.Image:
+        """Copy into a SimpleITK image."""
+        import SimpleITK as sitk
+
+        image = sitk.GetImageFromArray(self.array)
+        image.SetSpacing(self.spacing.tolist())
+        image.SetOrigin(self.origin.tolist())
+        image.SetDirection(self.direction.ravel().tolist())
+        return image
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Voxel counts along (k, j, i)."""
+        return self.array.shape
+
+    @property
+    def spacing(self) -> np.ndarray:
+        """Voxel size in millimetres along (i, j, k); reverse it for the array's axes."""
+        return np.linalg.norm(self.affine[:3, :3], axis=0)
+
+    @property
+    def origin(self) -> np.ndarray:
+        """Centre of the first voxel."""
+        return self.affine[:3, 3]
+
+    @property
+    def direction(self) -> np.ndarray:
+        """Unit vectors of i, j and k, as columns."""
+        return self.affine[:3, :3] / self.spacing
+
+    @property
+    def voxel_ml(self) -> float:
+        """Volume of one voxel."""
+        return abs(float(np.linalg.det(self.affine[:3, :3]))) / 1000
+
+    def with_array(self, array: np.ndarray) -> Volume:
+        """Put other voxels on this grid."""
+        if array.shape != self.shape:
+            raise InputError(f"An array of shape {array.shape} does not fit a grid of shape {self.shape}.")
+        return Volume(array, self.affine)
+
+    def same_grid(self, other: Volume) -> bool:
+        """Say whether every voxel of the two lies in the same place, to a hundredth of a voxel."""
+        corners = np.indices((2, 2, 2)).reshape(3, -1).T * self.shape
+        moved = other.to_index(self.to_world(corners))
+        return self.shape == other.shape and bool(np.abs(moved - corners).max() < 0.01)
+
+    def to_world(self, indices: ArrayLike) -> np.ndarray:
+        """Turn array indices (..., 3) in [k, j, i] order into LPS points."""
+        return np.asarray(indices)[..., ::-1] @ self.affine[:3, :3].T + self.origin
+
+    def to_index(self, points: ArrayLike) -> np.ndarray:
+        """Turn LPS points (..., 3) into fractional array indices in [k, j, i] order."""
+        return ((np.asarray(points) - self.origin) @ np.linalg.inv(self.affine[:3, :3]).T)[..., ::-1]
+
+    def crop(self, box: Box) -> Volume:
+        """View a block, which stays where it is in space. Steps, also negative ones, are allowed."""
+        starts, _, steps = zip(*(s.indices(n) for s, n in zip(box, self.shape, strict=True)), strict=True)
+        affine = self.affine @ np.diag([*steps[::-1], 1])
+        affine[:3, 3] = self.to_world(starts)
+        return Volume(self.array[box], affine)
+
+
+Image: TypeAlias = "Volume | sitk.Image"
+
+
+def as_volume(image: Image) -> Volume:
+    """Accept a Volume or a SimpleITK image."""
+    if isinstance(image, Volume):
+        return image
+    if not hasattr(image, "GetSpacing"):
+        raise InputError(
+            f"A Volume or a SimpleITK image is needed, not {type(image).__name__}. "
+            "Give an array its geometry with Volume.from_array(array, spacing)."
+        )
+    return Volume.from_sitk(image)
+
+
+def bounding_box(mask: np.ndarray, margin: ArrayLike = 0) -> Box | None:
+    """Return the block that holds the non-zero voxels plus `margin` voxels, or None if there are none."""
+    plane = mask.any(axis=0)
+    if not plane.any():
+        return None
+    spans = [np.flatnonzero(hit) for hit in (mask.any(axis=(1, 2)), plane.any(axis=1), plane.any(axis=0))]
+    return tuple(
+        slice(max(int(span[0] - extra), 0), min(int(span[-1] + 1 + extra), size))
+        for span, extra, size in zip(spans, np.broadcast_to(margin, 3), mask.shape, strict=True)
+    )
