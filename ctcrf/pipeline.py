@@ -1,0 +1,205 @@
+"""One case from its files to its results. Single commands and cohorts both take this path."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ctcrf import __version__
+from ctcrf.errors import InputError
+from ctcrf.io import formats
+from ctcrf.io.images import write_volume
+from ctcrf.io.naming import match_structure
+from ctcrf.io.outputs import check_outputs, source_series, write_labels
+from ctcrf.io.scans import Scan, read_scan
+from ctcrf.io.tables import write_report
+from ctcrf.measure import Measurement, measure
+from ctcrf.progress import Progress, part, silent
+from ctcrf.structures import Structure
+from ctcrf.volume import Volume
+
+EACH = "{structure}"
+"""In an output's name: write one file for each structure."""
+
+
+@dataclass(frozen=True)
+class Job(ABC):
+    """A way to segment a CT. Its fields are its settings, and those that hold a Path are input files."""
+
+    name: ClassVar[str]
+
+    @property
+    @abstractmethod
+    def structures(self) -> Sequence[Structure]:
+        """The structures that it finds unless an input file adds more."""
+
+    @abstractmethod
+    def segment(self, ct: Volume, progress: Progress) -> tuple[Volume, Sequence[Structure]]:
+        """Return labels on the grid of `ct`, and what they mean."""
+
+    @property
+    def inputs(self) -> list[Path]:
+        """The files that it reads, besides the scan."""
+        return [value for field in fields(self) if isinstance(value := getattr(self, field.name), Path)]
+
+
+@dataclass(frozen=True)
+class Task:
+    """A job, the scan to run it on, and the files to write.
+
+    Attributes:
+        job: What to do.
+        source: The scan's file or DICOM folder.
+        outputs: Files whose extensions pick their formats.
+        series: Which CT series, where the folder has several.
+        hu_shift: How far the stored values lie above Hounsfield units.
+        only: Names of the structures to keep; empty keeps all.
+    """
+
+    job: Job
+    source: Path
+    outputs: tuple[Path, ...]
+    series: str | None = None
+    hu_shift: float = 0
+    only: tuple[str, ...] = ()
+
+    def check(self) -> None:
+        """Refuse whatever can be refused without reading the scan."""
+        for path in (self.source, *self.job.inputs):
+            if not path.exists():
+                raise InputError(f"{path} does not exist.")
+        check_outputs(self.outputs, [self.source, *self.job.inputs])
+        check_formats(self.outputs)
+        if not self.job.inputs:
+            _chosen(self.only, self.job.structures)
+
+    def provenance(self) -> dict[str, Any]:
+        """Say how results are made. Files appear as digests, since a path may name a patient."""
+        settings = {field.name: getattr(self.job, field.name) for field in fields(self.job)}
+        shipped = sorted(Path(str(files("ctcrf") / "models")).glob(f"{self.job.name}*"))
+        model = _digest(settings["model"]) if settings.get("model") else f"shipped {_digest(*shipped)}"
+        settings |= {"hu_shift": self.hu_shift or None, "only": self.only or None}
+        used = {
+            name: _plain(value) for name, value in settings.items() if value is not None and name != "model"
+        }
+        return {"version": __version__, "job": self.job.name, "model": model, "settings": used}
+
+    def run(self, progress: Progress = silent) -> dict[str, Any]:
+        """Read, segment and write. Return the report: `provenance`, "structures" and "notes" for the user."""
+        self.check()
+        scan = read_scan(
+            self.source, series=self.series, hu_shift=self.hu_shift, progress=part(progress, 0, 0.15)
+        )
+        for path in self.outputs:
+            if formats.extension(path) in formats.DICOM:
+                source_series(path, scan)
+        labels, found = self.job.segment(scan.volume, part(progress, 0.15, 0.9))
+        structures = _chosen(self.only, found)
+        if len(structures) < len(found):
+            labels = _keeping(labels, structures)
+        measurements = measure(scan.volume, labels, structures)
+        notes = [] if any(m.volume_ml for m in measurements) else [self._nothing_found()]
+        report = {**self.provenance(), "structures": list(map(_row, measurements)), "notes": notes}
+        targets = [target for path in self.outputs for target in _targets(path, structures)]
+        check_outputs([path for path, _ in targets], [self.source, *self.job.inputs])
+        if scan.resampled and (maps := [p for p, _ in targets if formats.extension(p) in formats.LABEL_MAPS]):
+            notes.append(self._save_resampled(scan, maps[0]))
+        for done, (path, own) in enumerate(targets):
+            progress("Writing", 0.9 + 0.1 * done / len(targets))
+            _write(path, scan, labels if len(own) == len(structures) else _keeping(labels, own), own, report)
+        progress("Writing", 1)
+        return report
+
+    def _nothing_found(self) -> str:
+        return f"No {' or '.join(self.only) or self.job.name} found in this scan: the result is empty."
+
+    def _save_resampled(self, scan: Scan, beside: Path) -> str:
+        path = beside.with_name(f"{formats.stem(beside)}.resampled_ct.nii.gz")
+        check_outputs([path], self.job.inputs)
+        write_volume(scan.volume, path)
+        return (
+            "The slices are tilted or unevenly spaced, so label maps lie on a regular grid. "
+            f"The CT on that grid is saved beside them, as *{path.name[len(formats.stem(beside)) :]}."
+        )
+
+
+def check_formats(paths: Sequence[Path]) -> None:
+    """Refuse a name whose extension is no format for results."""
+    for path in paths:
+        if formats.extension(path) not in formats.RESULTS:
+            raise InputError(f"Cannot write {path}: the name must end in {', '.join(formats.RESULTS)}.")
+
+
+def _chosen(names: Sequence[str], structures: Sequence[Structure]) -> Sequence[Structure]:
+    matches = {name: match_structure(name, (), structures) for name in names}
+    for name, match in matches.items():
+        if match is None:
+            known = ", ".join(_slug(structure) for structure in structures)
+            raise InputError(f'--only does not know "{name}". Choose from: {known}.')
+    return [structure for structure in structures if not names or structure in matches.values()]
+
+
+def _keeping(labels: Volume, structures: Sequence[Structure]) -> Volume:
+    table = np.zeros(256, np.uint8)
+    table[values := [structure.label for structure in structures]] = values
+    return labels.with_array(table[labels.array])
+
+
+def _slug(structure: Structure) -> str:
+    return "".join(letter if letter.isalnum() else "_" for letter in structure.name.lower())
+
+
+def _targets(path: Path, structures: Sequence[Structure]) -> list[tuple[Path, Sequence[Structure]]]:
+    if EACH not in path.name:
+        return [(path, structures)]
+    slugs = [_slug(structure) for structure in structures]
+    names = [
+        f"{slug}_{s.label}" if slugs.count(slug) > 1 else slug
+        for slug, s in zip(slugs, structures, strict=True)
+    ]
+    return [(path.with_name(path.name.replace(EACH, n)), [s]) for n, s in zip(names, structures, strict=True)]
+
+
+def _write(
+    path: Path, scan: Scan, labels: Volume, structures: Sequence[Structure], report: dict[str, Any]
+) -> None:
+    kind = formats.extension(path)
+    if kind in formats.TABLES:
+        names = [structure.name for structure in structures]
+        write_report(
+            report | {"structures": [row for row in report["structures"] if row["structure"] in names]}, path
+        )
+    elif kind in formats.PICTURES:
+        from ctcrf.io.preview import write_preview
+
+        write_preview(scan.volume, labels, path, structures)
+    else:
+        write_labels(labels, path, structures, scan=scan)
+
+
+def _row(measurement: Measurement) -> dict[str, Any]:
+    name, volume_ml, mean_hu, cut_off = measurement
+    mean_hu = None if mean_hu is None else round(mean_hu, 1)
+    return {"structure": name, "volume_ml": round(volume_ml, 3), "mean_hu": mean_hu, "cut_off": cut_off}
+
+
+def _plain(setting: Any) -> Any:
+    """Return a setting as JSON would give it back."""
+    if isinstance(setting, Path):
+        return _digest(setting)
+    return np.asarray(setting).tolist() if isinstance(setting, tuple | list | np.ndarray) else setting
+
+
+def _digest(*paths: Path) -> str:
+    digest = hashlib.sha256()
+    for path in paths:
+        try:
+            digest.update(path.read_bytes())
+        except OSError as error:
+            raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    return f"sha256:{digest.hexdigest()[:16]}"
