@@ -48,7 +48,8 @@ def resize(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 def resize_labels(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """Resize to `shape`, taking the nearest voxel."""
-    for axis in (2, 1, 0):
+    growing = np.prod(shape) > array.size
+    for axis in (2, 1, 0) if growing else (0, 1, 2):  # The last axis is the slow one: do it while small.
         array = array.take(nearest_voxels(array.shape[axis], shape[axis]), axis)
     return array
 

@@ -25,11 +25,12 @@ class UNet(nn.Module):
         classes: Output maps.
         widths: Channels at each level.
         depths: Convolutions at each level on the way down.
+        inputs: Input channels.
     """
 
-    def __init__(self, classes: int, widths: Sequence[int], depths: Sequence[int]) -> None:
+    def __init__(self, classes: int, widths: Sequence[int], depths: Sequence[int], inputs: int = 1) -> None:
         super().__init__()
-        entries = [_layer(1, widths[0], 4, 2), *(_layer(a, b, 2, 2) for a, b in pairwise(widths))]
+        entries = [_layer(inputs, widths[0], 4, 2), *(_layer(a, b, 2, 2) for a, b in pairwise(widths))]
         self.down = nn.ModuleList(
             nn.Sequential(entry, *(_layer(width, width) for _ in range(depth)))
             for entry, width, depth in zip(entries, widths, depths, strict=True)
