@@ -14,6 +14,7 @@ _HOMES = {
     "Cancelled": "errors",
     "InputError": "errors",
     "Volume": "volume",
+    "correct_attenuation": "pet.correction",
     "segment_bone": "bone.session",
     "split_cortex": "bone.cortex",
 }
