@@ -65,7 +65,7 @@ def find_cases(folder: PathLike, job: JobName) -> list[Case]:
     """List a folder's cases that have labels for `job`, by name. No voxel is read.
 
     Three layouts are recognised:
-        - this project's: CASE/ct.nii.gz with CASE/bone.nii.gz or CASE/organs.nii.gz, in any image format
+        - this project's: CASE/ct with CASE/bone or CASE/organs, in any image format
         - nnU-Net's: dataset.json, imagesTr/ and labelsTr/
         - TotalSegmentator's: CASE/ct.nii.gz with one mask for each structure in CASE/segmentations/
     In the last two, structures are recognised by name, and all single bones are joined.
@@ -80,8 +80,8 @@ def find_cases(folder: PathLike, job: JobName) -> list[Case]:
         cases = [case for home in homes if (case := _folder_case(home, job))]
     if not cases:
         raise InputError(
-            f"{folder} holds no case with {job} labels. Expected are CASE/ct.nii.gz beside CASE/{job}.nii.gz, "
-            "or an nnU-Net or TotalSegmentator data set."
+            f"{folder} holds no case with {job} labels. Expected are CASE/ct.nii.gz beside "
+            f"CASE/{job}.nii.gz, or an nnU-Net or TotalSegmentator data set."
         )
     return cases
 

@@ -86,8 +86,8 @@ def _check_values(sample: np.ndarray, low: float, high: float, allow_windowed: b
         )
     if _lacks_negative_values(sample, low):
         raise InputError(
-            f"{span}, with no air or fat below 0: this is an MR, a PET or a rescaled CT, not Hounsfield units. "
-            f"{_ORIGINAL}"
+            f"{span}, with no air or fat below 0: this is an MR, a PET or a rescaled CT, "
+            f"not Hounsfield units. {_ORIGINAL}"
         )
     matter = sample[sample > max(low, -500)]
     if len(matter) > len(sample) / 100 and _share(matter, -200, 200) < 0.08:
@@ -121,13 +121,14 @@ def _lacks_negative_values(sample: np.ndarray, low: float) -> bool:
     """Tell values that start at zero from a tight crop that holds only muscle and bone."""
     if _share(sample, -np.inf, -20) > 0.01:
         return False
-    return low == 0 or _share(sample, -np.inf, 10) > 0.1 or _share(sample, 10, 100) < 0.3
+    from_zero = low > -3 and _share(sample, -3, 10) > 0.005
+    return from_zero or _share(sample, -3, 3) > 0.15 or _share(sample, 10, 100) < 0.3
 
 
 def _is_windowed(sample: np.ndarray, low: float, high: float) -> bool:
     """Look for a pile of voxels at a floor far above air, or at a ceiling below cortical bone."""
     if high >= 600:
         return False
-    at_floor = low > -500 and _share(sample, low, low + 1) > 0.1 and _share(sample, low + 1, low + 20) > 0
+    at_floor = low > -300 and _share(sample, low, low + 1) > 0.1 and _share(sample, low + 1, low + 20) > 0
     under_ceiling = _share(sample, high - 20, high - 0.5)
     return at_floor or (high >= 150 and 0 < under_ceiling < 2 * _share(sample, high - 0.5, np.inf) > 0.001)

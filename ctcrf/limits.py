@@ -27,7 +27,8 @@ def check_geometry(shape: Sequence[int], spacing_mm: ArrayLike) -> None:
         raise InputError(f"A 3D scan is needed, but this one is {_size(shape)} voxels: give all its slices.")
     if math.prod(shape) > LARGEST_VOXELS:
         raise InputError(
-            f"The scan has {_size(shape)} voxels, more than the limit of 1024 x 1024 x 4096. Crop or split it."
+            f"The scan has {_size(shape)} voxels, more than the limit of 1024 x 1024 x 4096. "
+            "Crop or split it."
         )
     spacing = np.asarray(spacing_mm, dtype=float)
     fine, middle, coarse = np.sort(spacing)

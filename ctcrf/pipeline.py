@@ -1,18 +1,18 @@
 """One case from its files to its results. Single commands and cohorts both take this path."""
 
-import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, get_args, get_type_hints
 
 import numpy as np
 
 from ctcrf import __version__
 from ctcrf.errors import InputError
 from ctcrf.io import formats
+from ctcrf.io.digests import digest, fingerprint
 from ctcrf.io.images import write_volume
 from ctcrf.io.naming import match_structure
 from ctcrf.io.outputs import check_outputs, source_series, write_labels
@@ -42,10 +42,20 @@ class Job(ABC):
     def segment(self, ct: Volume, progress: Progress) -> tuple[Volume, Sequence[Structure]]:
         """Return labels on the grid of `ct`, and what they mean."""
 
+    @classmethod
+    def file_settings(cls) -> list[str]:
+        """Return the names of the settings that take a file."""
+        return [name for name, hint in get_type_hints(cls).items() if hint is Path or Path in get_args(hint)]
+
+    @property
+    def files(self) -> dict[str, Path]:
+        """The files that it reads besides the scan, by setting."""
+        return {name: path for name in self.file_settings() if (path := getattr(self, name))}
+
     @property
     def inputs(self) -> list[Path]:
-        """The files that it reads, besides the scan."""
-        return [value for field in fields(self) if isinstance(value := getattr(self, field.name), Path)]
+        """The same files, as a list."""
+        return list(self.files.values())
 
 
 @dataclass(frozen=True)
@@ -76,21 +86,25 @@ class Task:
         check_outputs(self.outputs, [self.source, *self.job.inputs])
         check_formats(self.outputs)
         if not self.job.inputs:
-            _chosen(self.only, self.job.structures)
+            choose_structures(self.only, self.job.structures)
 
     def provenance(self) -> dict[str, Any]:
         """Say how results are made. Files appear as digests, since a path may name a patient."""
         settings = {field.name: getattr(self.job, field.name) for field in fields(self.job)}
         shipped = sorted(Path(str(files("ctcrf") / "models")).glob(f"{self.job.name}*"))
-        model = _digest(settings["model"]) if settings.get("model") else f"shipped {_digest(*shipped)}"
+        model = digest(settings["model"]) if settings.get("model") else f"shipped {digest(*shipped)}"
         settings |= {"hu_shift": self.hu_shift or None, "only": self.only or None}
         used = {
             name: _plain(value) for name, value in settings.items() if value is not None and name != "model"
         }
-        return {"version": __version__, "job": self.job.name, "model": model, "settings": used}
+        scan = fingerprint(self.source, self.series or "")
+        return {"version": __version__, "job": self.job.name, "model": model, "settings": used, "scan": scan}
 
-    def run(self, progress: Progress = silent) -> dict[str, Any]:
-        """Read, segment and write. Return the report: `provenance`, "structures" and "notes" for the user."""
+    def run(self, progress: Progress = silent, obsolete: Sequence[Path] = ()) -> dict[str, Any]:
+        """Read, segment and write. Return the report: `provenance`, "structures" and "notes" for the user.
+
+        Files in `obsolete` are removed once the new labels are there, before anything is written.
+        """
         self.check()
         scan = read_scan(
             self.source, series=self.series, hu_shift=self.hu_shift, progress=part(progress, 0, 0.15)
@@ -99,14 +113,16 @@ class Task:
             if formats.extension(path) in formats.DICOM:
                 source_series(path, scan)
         labels, found = self.job.segment(scan.volume, part(progress, 0.15, 0.9))
-        structures = _chosen(self.only, found)
+        structures = choose_structures(self.only, found)
         if len(structures) < len(found):
             labels = _keeping(labels, structures)
         measurements = measure(scan.volume, labels, structures)
         notes = [] if any(m.volume_ml for m in measurements) else [self._nothing_found()]
         report = {**self.provenance(), "structures": list(map(_row, measurements)), "notes": notes}
         targets = [target for path in self.outputs for target in _targets(path, structures)]
-        check_outputs([path for path, _ in targets], [self.source, *self.job.inputs])
+        check_outputs([*obsolete, *(path for path, _ in targets)], [self.source, *self.job.inputs])
+        for path in obsolete:
+            path.unlink()
         if scan.resampled and (maps := [p for p, _ in targets if formats.extension(p) in formats.LABEL_MAPS]):
             notes.append(self._save_resampled(scan, maps[0]))
         for done, (path, own) in enumerate(targets):
@@ -135,7 +151,8 @@ def check_formats(paths: Sequence[Path]) -> None:
             raise InputError(f"Cannot write {path}: the name must end in {', '.join(formats.RESULTS)}.")
 
 
-def _chosen(names: Sequence[str], structures: Sequence[Structure]) -> Sequence[Structure]:
+def choose_structures(names: Sequence[str], structures: Sequence[Structure]) -> Sequence[Structure]:
+    """Return the structures that `names` denote, or all if there are no names."""
     matches = {name: match_structure(name, (), structures) for name in names}
     for name, match in matches.items():
         if match is None:
@@ -146,7 +163,8 @@ def _chosen(names: Sequence[str], structures: Sequence[Structure]) -> Sequence[S
 
 def _keeping(labels: Volume, structures: Sequence[Structure]) -> Volume:
     table = np.zeros(256, np.uint8)
-    table[values := [structure.label for structure in structures]] = values
+    values = [structure.label for structure in structures]
+    table[values] = values
     return labels.with_array(table[labels.array])
 
 
@@ -191,15 +209,5 @@ def _row(measurement: Measurement) -> dict[str, Any]:
 def _plain(setting: Any) -> Any:
     """Return a setting as JSON would give it back."""
     if isinstance(setting, Path):
-        return _digest(setting)
+        return digest(setting)
     return np.asarray(setting).tolist() if isinstance(setting, tuple | list | np.ndarray) else setting
-
-
-def _digest(*paths: Path) -> str:
-    digest = hashlib.sha256()
-    for path in paths:
-        try:
-            digest.update(path.read_bytes())
-        except OSError as error:
-            raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    return f"sha256:{digest.hexdigest()[:16]}"

@@ -24,6 +24,18 @@ def number(text: str) -> float:
     return value
 
 
+def positive(text: str) -> float:
+    """Parse an option's value as a number above 0."""
+    if (value := number(text)) <= 0:
+        raise ValueError(text)
+    return value
+
+
+def count(text: str) -> int:
+    """Parse an option's value as a whole number above 0."""
+    return int(positive(str(int(text))))
+
+
 def add_input_options(parser: argparse.ArgumentParser) -> None:
     """Add INPUT, --series and --hu-shift."""
     parser.add_argument(

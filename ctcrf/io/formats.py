@@ -1,5 +1,6 @@
-"""File extensions, and the format that each stands for."""
+"""File names: which files to look at, and the format that each extension stands for."""
 
+import os
 from pathlib import Path
 
 from ctcrf.files import PathLike
@@ -33,3 +34,12 @@ def stem(path: PathLike) -> str:
 def is_image(path: PathLike) -> bool:
     """Say whether a path is named as an image file that can be read."""
     return extension(path) in (*LABEL_MAPS, *DETACHED)
+
+
+def files_under(folder: Path) -> list[Path]:
+    """List the files in a folder and all below it, leaving out hidden ones."""
+    found = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        found += [Path(parent, name) for name in names if not name.startswith(".")]
+    return sorted(path for path in found if path.is_file())

@@ -10,9 +10,9 @@ from ctcrf.volume import Volume, bounding_box
 _SPELLINGS = {"l": "left", "lt": "left", "r": "right", "rt": "right", "rkid": "right kidney"}
 _SPELLINGS |= {"lkid": "left kidney", "leftkidney": "left kidney", "rightkidney": "right kidney"}
 _BONES = re.compile(
-    "bones?|skeleton|skull|cranium|mandible|maxilla|tooth|teeth|hyoid|spine|vertebra[el]?|sacrum|coccyx|ribs?|"
-    "sternum|clavic(le|ula)|scapula|humerus|radius|ulna|(meta)?(carp|tars)als?|phalanges|pelvis|hip|ilium|"
-    "femur|patella|tibia|fibula|cortex|marrow|[ctls][0-9]{1,2}"
+    "bones?|skeleton|skull|cranium|mandible|maxilla|tooth|teeth|hyoid|spine|vertebra[el]?|sacrum|coccyx|"
+    "ribs?|sternum|clavic(le|ula)|scapula|humerus|radius|ulna|(meta)?(carp|tars)als?|phalanges|pelvis|hip|"
+    "ilium|femur|patella|tibia|fibula|cortex|marrow|[ctls][0-9]{1,2}"
 )
 _METALS = re.compile("metal|implants?|prosthesis|screws?")
 _PLACES = re.compile("left|right|upper|lower|cervical|thoracic|lumbar|column|body|hand|feet|[0-9]+")

@@ -82,6 +82,23 @@ def source_series(path: PathLike, scan: Scan | None) -> Series:
             f"{path} must refer to a DICOM series, but the scan did not come from one. "
             "Give the DICOM folder as input, or write .seg.nrrd or .nii.gz."
         )
+    header = scan.series.header
+    for keyword in (
+        "SOPClassUID",
+        "SOPInstanceUID",
+        "SeriesInstanceUID",
+        "StudyInstanceUID",
+        "FrameOfReferenceUID",
+    ):
+        if not header.get(keyword):
+            raise InputError(
+                f"{path} cannot refer to a series with no {keyword}. Write .seg.nrrd or .nii.gz."
+            )
+    files = {one.path for one in scan.series.slices}
+    if extension(path) == ".dcm" and "PerFrameFunctionalGroupsSequence" in header and len(files) > 1:
+        raise InputError(
+            f"{path} cannot refer to several multi-frame files. Write .rtstruct.dcm or .seg.nrrd."
+        )
     return scan.series
 
 

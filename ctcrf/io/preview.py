@@ -13,7 +13,7 @@ from ctcrf.measure import Measurement, measure
 from ctcrf.structures import ANATOMY, Structure
 from ctcrf.volume import Volume, bounding_box
 
-_WIDTH, _HEIGHT, _GAP, _LINE = 1500, 860, 14, 28
+_WIDTH, _HEIGHT, _GAP, _LINE = 1600, 960, 14, 28
 _PAPER, _INK, _FAINT = (14, 16, 20), (230, 232, 236), (150, 156, 166)
 _SOFT_WINDOW, _BONE_WINDOW = (-160, 240), (-350, 1150)
 _VIEWS = ("Axial", "Coronal", "Sagittal", "From the front")
@@ -34,7 +34,8 @@ def draw_preview(ct: Volume, labels: Volume, structures: Sequence[Structure]) ->
     measurements = measure(ct, labels, structures)
     ct, labels = _body(canonical(ct), canonical(labels))
     extent = np.array(ct.shape) * ct.spacing[::-1]
-    scale = min(_WIDTH / (3 * extent[2] + extent[1]), _HEIGHT / extent[:2].max())
+    across = 4 if extent[0] > 1.1 * extent[1:].max() else 2
+    scale = min(_WIDTH / across / extent[1:].max(), _HEIGHT * across / 4 / extent[:2].max())
     pixels = np.maximum(np.rint(extent * scale), 1).astype(int)
     thin = tuple(slice(None, None, max(n // min(p, 300), 1)) for n, p in zip(ct.shape, pixels, strict=True))
     palette = np.zeros((256, 3), np.uint8)
@@ -49,7 +50,7 @@ def draw_preview(ct: Volume, labels: Volume, structures: Sequence[Structure]) ->
         grey, marks = (plane[::-1] if axis else plane for plane in planes)
         panels.append(_overlay(grey, marks, window, palette, (columns, rows)))
     panels.append(_front(ct.crop(thin), small, palette, panels[1].size))
-    return _compose(panels, list(zip(structures, measurements, strict=True)), scale)
+    return _compose(panels, across, list(zip(structures, measurements, strict=True)), scale)
 
 
 def _body(ct: Volume, labels: Volume) -> tuple[Volume, Volume]:
@@ -97,21 +98,30 @@ def _overlay(
 
 
 def _front(ct: Volume, labels: np.ndarray, palette: np.ndarray, size: tuple[int, int]) -> Image.Image:
-    """Shade the nearest labelled surface, over a faint radiograph of the body."""
+    """Shade the nearest labelled surface over a faint radiograph. Hidden structures shine through."""
     thickness = np.clip(ct.array[::-1, ::4].astype(np.float32), -125, 200).mean(axis=1)
     thickness -= thickness.min()
-    radiograph = _enlarged(62 * (thickness / max(thickness.max(), 1)) ** 0.6, size)
-    first = (labels != 0).argmax(axis=1)
-    nearest = np.take_along_axis(labels, first[:, None], axis=1)[::-1, 0]
-    hit = (nearest != 0).astype(np.float32)
-    depth = _blurred(first[::-1] * ct.spacing[1] * hit) / np.maximum(_blurred(hit), 1e-6)
-    down, across = np.gradient(np.pad(depth, 1, mode="edge"), ct.spacing[2], ct.spacing[0])
+    picture = np.repeat(62 * (thickness[..., None] / max(thickness.max(), 1)) ** 0.6, 3, axis=2)
+    if values := np.unique(labels[labels != 0]).tolist():
+        depths, lights = zip(*(_surface(labels[::-1] == value, ct.spacing) for value in values), strict=True)
+        shaded = np.array(lights)[..., None] * palette[values][:, None, None]
+        nearest = np.take_along_axis(shaded, np.argsort(depths, axis=0)[:2, ..., None], axis=0)
+        layers = np.isfinite(depths).sum(axis=0)[..., None]
+        picture = np.select(
+            [layers == 1, layers > 1], [nearest[0], 0.65 * nearest[0] + 0.35 * nearest[-1]], picture
+        )
+    return Image.fromarray(picture.clip(0, 255).astype(np.uint8)).resize(size, Image.Resampling.BICUBIC)
+
+
+def _surface(mask: np.ndarray, spacing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the depth of a mask's front, infinite where there is none, and how brightly it is lit."""
+    first = mask.argmax(axis=1)
+    hit = (first > 0) | mask[:, 0]
+    depth = _blurred(first * spacing[1] * hit) / np.maximum(_blurred(hit.astype(np.float32)), 1e-6)
+    down, across = np.gradient(np.pad(depth, 1, mode="edge"), spacing[2], spacing[0])
     facing = ((1 - 0.35 * down - 0.3 * across) / np.sqrt(1.2 * (1 + down**2 + across**2)))[1:-1, 1:-1]
-    distance = depth / (labels.shape[1] * ct.spacing[1])
-    light = hit * (0.35 + 0.8 * facing.clip(0, 1)) * (1.1 - 0.45 * distance)
-    behind = radiograph * (1 - _enlarged(hit, size))
-    channels = [_enlarged(light * palette[nearest, channel], size) + behind for channel in range(3)]
-    return Image.fromarray(np.dstack(channels).clip(0, 255).astype(np.uint8))
+    light = (0.35 + 0.75 * facing.clip(0, 1)) * (1.1 - 0.45 * depth / (mask.shape[1] * spacing[1]))
+    return np.where(hit, first, np.inf), light
 
 
 def _blurred(plane: np.ndarray) -> np.ndarray:
@@ -121,24 +131,26 @@ def _blurred(plane: np.ndarray) -> np.ndarray:
 
 
 def _compose(
-    panels: Sequence[Image.Image], entries: Sequence[tuple[Structure, Measurement]], pixels_per_mm: float
+    panels: Sequence[Image.Image],
+    across: int,
+    entries: Sequence[tuple[Structure, Measurement]],
+    pixels_per_mm: float,
 ) -> Image.Image:
-    """Set the panels in a row, with their names and sides above and the legend below."""
+    """Set the panels in rows of `across`, with their names and sides above and the legend below."""
     font = ImageFont.load_default(16)
-    slots = [max(panel.width, 160) for panel in panels]
-    width, tallest = sum(slots) + 5 * _GAP, max(panel.height for panel in panels)
+    wide, tall = max(200, *(panel.width for panel in panels)), max(panel.height for panel in panels)
+    width, base = across * (wide + _GAP) + _GAP, len(panels) // across * (_LINE + tall + _GAP) + _LINE
     legend = _legend(entries, font, width - 160)
-    base = _LINE + tallest + 2 * _GAP + _LINE // 2
     picture = Image.new("RGB", (width, base + legend[-1][1] + _LINE), _PAPER)
     pen = ImageDraw.Draw(picture)
-    left, heading = _GAP, (_GAP + _LINE) // 2
-    for panel, slot, name, sides in zip(panels, slots, _VIEWS, _SIDES, strict=True):
-        pen.rectangle((left, _GAP + _LINE, left + slot - 1, _GAP + _LINE + tallest - 1), "black")
-        picture.paste(panel, (left + (slot - panel.width) // 2, _GAP + _LINE + (tallest - panel.height) // 2))
-        pen.text((left + slot // 2, heading), name, _INK, font, "mm")
-        pen.text((left + 2, heading), sides[0], _FAINT, font, "lm")
-        pen.text((left + slot - 2, heading), sides[1], _FAINT, font, "rm")
-        left += slot + _GAP
+    for number, (panel, name, sides) in enumerate(zip(panels, _VIEWS, _SIDES, strict=True)):
+        left = _GAP + number % across * (wide + _GAP)
+        top = (number // across + 1) * (_LINE + tall + _GAP) - tall
+        pen.rectangle((left, top, left + wide - 1, top + tall - 1), "black")
+        picture.paste(panel, (left + (wide - panel.width) // 2, top + (tall - panel.height) // 2))
+        pen.text((left + wide // 2, top - 8), name, _INK, font, "ms")
+        pen.text((left + 2, top - 8), sides[0], _FAINT, font, "ls")
+        pen.text((left + wide - 2, top - 8), sides[1], _FAINT, font, "rs")
     for x, y, text, color in legend:
         pen.rounded_rectangle((x, base + y - 7, x + 14, base + y + 7), 3, color)
         pen.text((x + 22, base + y), text, _INK, font, "lm")
@@ -156,12 +168,9 @@ def _legend(
 ) -> list[tuple[int, int, str, tuple[int, int, int]]]:
     """Lay out the structures that were found in lines, as (x, y, text, colour)."""
     texts = [
-        (
-            f"{' '.join(m.name.split())}  {m.volume_ml:,.{int(m.volume_ml < 10)}f} ml{' (cut off)' * m.cut_off}",
-            s.color,
-        )
-        for s, m in entries
-        if m.volume_ml
+        (_caption(measurement), structure.color)
+        for structure, measurement in entries
+        if measurement.volume_ml
     ]
     x, y, placed = _GAP, 0, []
     for text, color in texts or [("Nothing found", _PAPER)]:
@@ -171,3 +180,8 @@ def _legend(
         placed.append((x, y, text, color))
         x += length
     return placed
+
+
+def _caption(measurement: Measurement) -> str:
+    volume = f"{measurement.volume_ml:,.{1 if measurement.volume_ml < 10 else 0}f} ml"
+    return f"{' '.join(measurement.name.split())}  {volume}{' (cut off)' if measurement.cut_off else ''}"

@@ -78,7 +78,7 @@ def locate(
     header = images.read_header(path)
     if header.layers != 1:
         raise InputError(
-            f"A 3D image with one value per voxel is needed, but {path} has {header.layers}: it holds colours, "
-            "phases or segments."
+            f"A 3D image with one value per voxel is needed, but {path} has {header.layers}: "
+            "it holds colours, phases or segments."
         )
     return header, None

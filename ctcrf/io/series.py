@@ -14,8 +14,9 @@ from pydicom import Dataset
 
 from ctcrf.errors import InputError
 from ctcrf.files import PathLike
+from ctcrf.io.formats import files_under
 from ctcrf.io.header import Header
-from ctcrf.io.slices import Slice, decoding, files_under, lenient, read_dataset, slices_of, stored_frames
+from ctcrf.io.slices import Slice, decoding, lenient, read_dataset, slices_of, stored_frames
 from ctcrf.io.stack import Stack, normal
 from ctcrf.parallel import thread_map
 from ctcrf.progress import Progress, silent
@@ -329,19 +330,19 @@ def _check_complete(series: Series) -> None:
             "has several phases. Export one phase or time frame."
         )
     if (gaps := np.flatnonzero(_gaps(slices, steps))).size:
+        usual = np.quantile(steps, 0.5, method="lower")
         first, second = slices[gaps[0]].path.name, slices[gaps[0] + 1].path.name
         raise InputError(
             f"Series {series.key} has a slice missing between {first} and {second}: they lie "
-            f"{steps[gaps[0]]:.3g} mm apart, where {np.quantile(steps, 0.5, method='lower'):.3g} mm is usual. "
-            "Copy or export it again."
+            f"{steps[gaps[0]]:.3g} mm apart, where {usual:.3g} mm is usual. Copy or export it again."
         )
 
 
 def _gaps(slices: Sequence[Slice], steps: np.ndarray) -> np.ndarray:
-    """Mark steps that stand out from those around them, unless unbroken numbering shows them to be meant."""
+    """Mark steps that stand out from those around them, unless unbroken numbering explains them."""
     if len(steps) < 2:
         return np.zeros(len(steps), bool)
-    around = np.lib.stride_tricks.sliding_window_view(np.pad(steps, 4, mode="reflect"), 9)
+    around = np.lib.stride_tricks.sliding_window_view(np.pad(steps, 4, constant_values=steps[[1, -2]]), 9)
     before, after = around[:, :4].min(axis=1), around[:, 5:].min(axis=1)
     long = steps > 1.5 * np.maximum(before, after)
     numbers = [int(one.header.get("InstanceNumber") or 0) + one.frame for one in slices]

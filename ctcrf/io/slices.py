@@ -1,6 +1,5 @@
 """Finding DICOM files, and reading where their slices lie and what they hold."""
 
-import os
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -72,22 +71,13 @@ def lenient() -> Iterator[None]:
         yield
 
 
-def files_under(folder: Path) -> list[Path]:
-    """List the files in a folder and all below it, leaving out hidden ones."""
-    found = []
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        found += [Path(parent, name) for name in names if not name.startswith(".")]
-    return sorted(path for path in found if path.is_file())
-
-
 def read_dataset(path: Path, *, pixels: bool = False) -> Dataset | None:
     """Read a DICOM file, with or without a preamble. Return None for any other file."""
     with decoding(path), open(path, "rb") as file:
         start = file.read(132)
         file.seek(0)
         if start[128:] != b"DICM" and start[:2] not in _NO_PREAMBLE:
-            if not start or path.suffix.lower() in (".dcm", ".ima"):
+            if path.suffix.lower() in (".dcm", ".ima") or (not start.strip(b"\0") and _is_numbered(path)):
                 raise ValueError("it holds no DICOM data")
             return None
         dataset = pydicom.dcmread(file, stop_before_pixels=not pixels, force=True)
@@ -98,10 +88,17 @@ def read_dataset(path: Path, *, pixels: bool = False) -> Dataset | None:
         return dataset
 
 
+def _is_numbered(path: Path) -> bool:
+    """Say whether a file is named as slices are, such as IM0001 or 1.2.840.7, and not as a lock or a note."""
+    return path.name[-1].isdigit()
+
+
 def slices_of(path: Path, header: Dataset) -> list[Slice]:
     """Return a file's slices: none for a scout, a report, a screenshot or a segmentation."""
     with decoding(path):
-        kind = header.get("SOPClassUID") or header.file_meta.MediaStorageSOPClassUID
+        kind = header.file_meta.get("MediaStorageSOPClassUID") or header.get("SOPClassUID")
+        if len(header) < 3 and (header.preamble or _is_numbered(path)):
+            raise EOFError("it ends before its pixels")
         if "LOCALIZER" in (header.get("ImageType") or ()) or "SegmentSequence" in header:
             return []
         if kind in _SCAN_CLASSES and "BitsAllocated" not in header:

@@ -36,7 +36,7 @@ def write_csv(rows: Sequence[Mapping[str, Any]], path: PathLike) -> None:
         replacing(path) as scratch,
         open(scratch, "w", newline="", encoding="utf-8-sig", errors="replace") as file,
     ):
-        writer = csv.DictWriter(file, [_cell(column) for column in columns])
+        writer = csv.DictWriter(file, [_cell(column) for column in columns], quoting=csv.QUOTE_NONNUMERIC)
         writer.writeheader()
         writer.writerows({_cell(column): _cell(value) for column, value in row.items()} for row in rows)
 
