@@ -1,0 +1,1 @@
+"""The process that runs `ctcrf` for Slicer. Nothing here imports `slicer` or `qt`."""

@@ -1,0 +1,135 @@
+"""What passes between Slicer and the worker, besides `Volume` and plain values. Needs only numpy."""
+
+import zlib
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ctcrf.measure import Measurement
+from ctcrf.structures import Structure
+from ctcrf.volume import Box, Volume, bounding_box
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A block of a label map, as Slicer stores segments that do not overlap.
+
+    Attributes:
+        array: Stored values, [k, j, i].
+        start: Index in the scan of the first voxel. The block may reach beyond the scan.
+        labels: The label that each stored value stands for; other values stand for nothing.
+    """
+
+    array: np.ndarray
+    start: tuple[int, ...]
+    labels: dict[int, int]
+
+    def trimmed(self) -> "Layer":
+        """View the smallest block that holds every non-zero voxel."""
+        box = bounding_box(self.array)
+        if box is None:
+            return Layer(np.zeros((1, 1, 1), np.uint8), (0, 0, 0), self.labels)
+        start = tuple(first + span.start for first, span in zip(self.start, box, strict=True))
+        return Layer(self.array[box], start, self.labels)
+
+    def copy(self) -> "Layer":
+        """Detach from memory that the user may paint in."""
+        return Layer(self.array.copy(), self.start, self.labels)
+
+
+def whole(shape: tuple[int, ...]) -> Box:
+    """Return the block that covers an array."""
+    return tuple(slice(0, size) for size in shape)
+
+
+def compose(layers: Iterable[Layer], box: Box) -> np.ndarray:
+    """Return the uint8 labels in a block of the scan. Where layers overlap, the later one wins."""
+    low, high = np.array([(span.start, span.stop) for span in box]).T
+    labels = np.zeros(high - low, np.uint8)
+    for layer in layers:
+        first = np.maximum(low, layer.start)
+        last = np.maximum(first, np.minimum(high, np.add(layer.start, layer.array.shape)))
+        source = layer.array[tuple(map(slice, first - layer.start, last - layer.start))]
+        target = labels[tuple(map(slice, first - low, last - low))]
+        table = np.zeros(max(layer.labels, default=0) + 2, np.uint8)
+        table[list(layer.labels)] = list(layer.labels.values())
+        for plane, values in zip(target, source, strict=True):
+            if values.any():
+                mapped = table.take(values, mode="clip")
+                np.copyto(plane, mapped, where=mapped != 0)
+    return labels
+
+
+def fingerprint(layers: Iterable[Layer]) -> str:
+    """Sum up the voxels, in a way that cropping and saving do not change."""
+    blocks = [layer.trimmed() for layer in layers]
+    return str(
+        [
+            (*block.start, *block.array.shape, zlib.crc32(np.ascontiguousarray(block.array, np.uint8).data))
+            for block in blocks
+            if block.array.any()
+        ]
+    )
+
+
+class Result(NamedTuple):
+    """A segmentation, ready to be put in the scene."""
+
+    layer: Layer
+    fingerprint: str
+    structures: list[Structure]
+    measurements: list[Measurement]
+
+
+class Surface(NamedTuple):
+    """A triangle mesh: points (n, 3), their normals (n, 3), and triangles (m, 3) of point numbers."""
+
+    points: np.ndarray
+    normals: np.ndarray
+    triangles: np.ndarray
+
+
+class BoneSettings(NamedTuple):
+    """How to segment bone. `model` is a path or empty, `neck` an LPS point, `box` a block of the scan."""
+
+    method: str = "default"
+    model: str = ""
+    neck: list[float] | None = None
+    box: Box | None = None
+    cortex: bool = False
+
+
+class OrganSettings(NamedTuple):
+    """How to segment organs. `model` is a path or empty, `landmarks` six LPS points."""
+
+    method: str = "default"
+    model: str = ""
+    landmarks: list[list[float]] | None = None
+
+
+class Annotation(NamedTuple):
+    """All that the user has labelled. `stamp` changes whenever the layers or the slices do."""
+
+    stamp: Hashable
+    layers: list[Layer]
+    slices: list[tuple[str, int]]
+    structures: list[Structure]
+
+
+class Round(NamedTuple):
+    """One organ update. `changed_ml` is None for a session's first; `next_slice` if none would help."""
+
+    result: Result
+    changed_ml: float | None
+    uncertainty: Volume | None
+    next_slice: int | None
+
+
+class Maps(NamedTuple):
+    """An attenuation correction: images by file stem, the rows of the uptake table, and notes."""
+
+    images: dict[str, Volume]
+    table: list[tuple[str | float, ...]]
+    notes: list[str]
