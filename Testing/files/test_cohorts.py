@@ -209,6 +209,7 @@ TABLE = "Case,Input,Series,Age\n007,in/007,2,61\nZoë,in/Zoë,,45\n"
     "content",
     [
         TABLE.encode(),
+        TABLE.replace(",2,", ",2.0,").encode(),
         TABLE.replace("\n", "\r\n").encode("utf-8-sig"),
         TABLE.replace(",", ";").replace("/", "\\").encode("cp1252"),
         TABLE.replace(",", "\t").encode("utf-16"),

@@ -91,6 +91,9 @@ def test_a_hospital_export_with_all_its_clutter(ct, tmp_path):
     save(slices(side, ImageType=["ORIGINAL", "PRIMARY", "LOCALIZER"], SeriesNumber=1), folder, "scout{}")
     save(slices(side, SeriesInstanceUID=datasets[0].SeriesInstanceUID)[:1], folder / "a" / "b", "reference")
     save(slices(ct, Modality="PT", SOPClassUID=uid.PositronEmissionTomographyImageStorage), folder / "pet")
+    (protocol,) = slices(side, SeriesNumber=501)[:1]
+    del protocol.ImagePositionPatient
+    save([protocol], folder / "a" / "b", "protocol")
     save([exports.report()], folder / "a" / "b", "dose")
     (folder / "a" / "b" / "README.TXT").write_text("Not for diagnosis")
     (folder / "a" / "b" / "LOCKFILE").touch()

@@ -106,7 +106,9 @@ def test_outlines_of_any_mask_cover_each_of_its_pixels_once_and_no_hole(density)
         mask = np.random.default_rng(seed).random((14, 17)) < density
         covered = sum((winding(polygon, mask.shape) for polygon in outlines(mask)), np.zeros(mask.shape))
         assert np.array_equal(covered, mask)
-        assert all(winding(polygon, mask.shape).min() >= 0 for polygon in outlines(mask))
+        for polygon in outlines(mask):
+            assert winding(polygon, mask.shape).min() >= 0
+            assert mask[tuple(np.rint(polygon).astype(int).T)].all()  # Some readers round before they fill.
 
 
 def test_seg_carries_codes_sides_and_any_name(torso, tmp_path):
@@ -196,6 +198,7 @@ def test_measurements_of_known_blocks():
 
 def test_the_preview_has_true_aspect_and_sides_however_the_scan_is_stored(tmp_path):
     grid = Volume.from_array(np.zeros((20, 60, 120), "i2"), (1, 2, 6))
+    grid.array[0, 0, 0] = -1000
     labels = np.zeros(grid.shape, "u1")
     labels[12:17, 10:25, 10:40] = 1  # A cube of 30 mm: right, anterior and superior.
     red = [Structure(1, "Cube", (255, 0, 0))]

@@ -135,7 +135,7 @@ def _table_entries(path: Path, file_columns: Sequence[str]) -> list[Entry]:
                 raise ValueError(f'has nothing in the column "{scan_column}"')
             entry = _subfolder_entry(name, source) if source.is_dir() else Entry(name, source)
             files = {column: _located(row[column], path) for column in file_columns if column in row}
-            entries.append(replace(entry, series=row.get("series"), hu_shift=_shift(row), files=files))
+            entries.append(replace(entry, series=_series(row), hu_shift=_shift(row), files=files))
         except (ValueError, OSError) as error:
             entries.append(Entry(name, source, problem=f"Line {line} of {path.name} {error}."))
     return entries
@@ -179,9 +179,15 @@ def _name_of(source: Path) -> str:
     return source.parent.name if name.casefold() in ("ct", "dicom", "dicomdir") else name
 
 
+def _series(row: Mapping[str, str]) -> str | None:
+    """Read the series, of which a column with blanks may have made a decimal number."""
+    return re.sub(r"^(\d+)[.,]0+$", r"\1", row.get("series", "")) or None
+
+
 def _shift(row: Mapping[str, str]) -> float | None:
     if "hu_shift" not in row:
         return None
-    if not re.fullmatch(r"[+-]?\d{1,6}([.,]0{1,2})?", row["hu_shift"]):
+    whole = re.fullmatch(r"([+-]?\d+)([.,]00?)?", row["hu_shift"].replace("\N{MINUS SIGN}", "-"))
+    if whole is None:
         raise ValueError(f'has the hu_shift "{row["hu_shift"]}"; write a plain whole number, such as 1024')
-    return float(row["hu_shift"].replace(",", "."))
+    return float(whole[1])

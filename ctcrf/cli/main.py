@@ -1,6 +1,7 @@
 """Choosing a subcommand, and turning errors into one line and an exit status."""
 
 import argparse
+import io
 import signal
 import sys
 from collections.abc import Mapping, Sequence
@@ -42,6 +43,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     parser = _Parser(prog="ctcrf", description="Segment bone and abdominal organs in CT, on any CPU.")
     parser.add_argument("--version", action="version", version=f"ctcrf {__version__}")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # A name may have letters that the console lacks.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as after Ctrl-C.
     try:
         _add_commands(parser, COMMANDS, words)

@@ -82,12 +82,14 @@ def progress_bar() -> Iterator[Progress]:
         return
     from tqdm import tqdm
 
-    with tqdm(total=1, leave=False, bar_format="{desc:24.24} {percentage:3.0f}% |{bar}| {elapsed}") as bar:
+    with tqdm(
+        total=1, leave=False, miniters=0, bar_format="{desc:24.24} {percentage:3.0f}% |{bar}| {elapsed}"
+    ) as bar:
 
         def show(stage: str, fraction: float) -> None:
-            changed = stage != bar.desc
-            bar.set_description_str(stage, refresh=changed)
             bar.update(max(min(fraction, 1) - bar.n, 0))
+            if stage != bar.desc:
+                bar.set_description_str(stage)
 
         yield show
 

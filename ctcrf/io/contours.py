@@ -5,13 +5,14 @@ import numpy as np
 from ctcrf.parallel import compiled
 
 _RIGHT, _DOWN, _LEFT, _UP = range(4)
+_INSET = 0.005
 
 
 def outlines(mask: np.ndarray) -> list[np.ndarray]:
     """Return one closed polygon, as (n, 2) fractional [row, column], for each piece of a mask.
 
     Polygons run along the pixels' edges, so exactly the mask's pixel centres lie inside. Each hole is joined
-    to the outline by a slit of no width, DICOM's keyhole technique, so readers agree whether they add
+    to the outline by a narrow slit, DICOM's keyhole technique, so readers agree whether they add
     nested contours or subtract them.
     """
     around = np.pad(mask.astype(bool), 1)
@@ -30,7 +31,13 @@ def outlines(mask: np.ndarray) -> list[np.ndarray]:
     # A loop is traced from its top left corner: an outline sets off to the right, and a hole downwards.
     _cut_slits(exits, corners[starts[corners[starts + 1, 0] > corners[starts, 0]]])
     corners, ends = _trace(exits)
-    return np.split(corners - 0.5, ends)[:-1]
+    return [_inset(loop) for loop in np.split(corners - 0.5, ends)[:-1]]
+
+
+def _inset(loop: np.ndarray) -> np.ndarray:
+    """Move a loop a hair into the mask. It then never touches itself, and its corners round inwards."""
+    headings = np.sign(np.diff(loop, axis=0, prepend=loop[-1:], append=loop[:1]))
+    return loop + _INSET * (headings[:-1] + headings[1:])[:, ::-1] * (1, -1)
 
 
 @compiled
@@ -40,7 +47,7 @@ def _cut_slits(exits: np.ndarray, holes: np.ndarray) -> None:
         row, column = holes[hole]
         arrived = False
         while not arrived:
-            arrived = exits[:, row - 1, column].any()
+            arrived = bool(exits[:, row - 1, column].any())
             exits[_UP, row, column] = exits[_DOWN, row - 1, column] = True
             row -= 1
 

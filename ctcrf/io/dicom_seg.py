@@ -74,7 +74,7 @@ def _source_frames(slices: np.ndarray, series: Series, sources: Sequence[Dataset
     return frames
 
 
-def _description(number: int, structure: Structure) -> Dataset:
+def _description(number: int, structure: Structure) -> highdicom.seg.SegmentDescription:
     method = highdicom.sr.CodedConcept("123110", "DCM", "Artificial Intelligence")
     description = highdicom.seg.SegmentDescription(
         segment_number=number,

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 from isal import isal_zlib
+from isal.igzip_lib import IsalError
 
 from ctcrf.errors import InputError
 from ctcrf.io.formats import DETACHED, extension
@@ -34,7 +35,7 @@ def read_header(path: Path) -> Header:
     affine[:3, :3] = (np.reshape(reader.GetDirection(), (len(size), -1)) * reader.GetSpacing())[:3, :3]
     affine[:3, 3] = reader.GetOrigin()[:3]
     itemsize = sitk.Image([1, 1], reader.GetPixelID()).GetSizeOfPixelComponent()
-    fields = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
+    fields = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys() if key.isascii()}
     return Header(size[2::-1], affine, itemsize, reader.GetNumberOfComponents(), fields)
 
 
@@ -65,7 +66,7 @@ def _decoding(path: Path) -> Iterator[None]:
         try:
             os.dup2(nowhere.fileno(), 2)
             yield
-        except (RuntimeError, EOFError, isal_zlib.error) as error:
+        except (RuntimeError, EOFError, IsalError) as error:
             raise damaged(path, _reason(error)) from error
         finally:
             os.dup2(saved, 2)

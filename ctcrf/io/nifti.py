@@ -14,7 +14,8 @@ from typing import Any
 
 import nibabel
 import numpy as np
-from isal import igzip, isal_zlib
+from isal import igzip
+from isal.igzip_lib import IsalError
 
 from ctcrf.errors import InputError
 from ctcrf.io.header import Header, damaged
@@ -23,7 +24,7 @@ from ctcrf.volume import Volume
 _RAS_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}
 _CHUNK_BYTES = 2**22
-_DAMAGE = (EOFError, ValueError, KeyError, igzip.BadGzipFile, isal_zlib.error)
+_DAMAGE = (EOFError, ValueError, KeyError, igzip.BadGzipFile, IsalError)
 _BAD_HEADER = (nibabel.spatialimages.HeaderDataError, nibabel.wrapstruct.WrapStructError)
 _QUIET = logging.Logger(__name__, logging.CRITICAL)
 

@@ -175,7 +175,7 @@ def _legend(
     x, y, placed = _GAP, 0, []
     for text, color in texts or [("Nothing found", _PAPER)]:
         length = int(font.getlength(text)) + 50
-        if placed and x + length > width:
+        if x > _GAP and x + length > width:
             x, y = _GAP, y + _LINE
         placed.append((x, y, text, color))
         x += length

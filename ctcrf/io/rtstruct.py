@@ -42,7 +42,8 @@ def write_rtstruct(labels: Volume, path: Path, structures: Sequence[Structure], 
 
 def _item(**attributes: Any) -> Dataset:
     item = Dataset()
-    item.update(attributes)
+    for keyword, value in attributes.items():
+        setattr(item, keyword, value)
     return item
 
 
@@ -131,7 +132,7 @@ def _contours(planes: np.ndarray, label: int, series: Series) -> Iterator[Datase
                 NumberOfContourPoints=len(points),
             )
             # Ready-made text spares pydicom an object for each of millions of numbers.
-            text = "\\".join(map(str, points.round(3).ravel().tolist())).encode()
+            text = "\\".join(map(str, points.round(4).ravel().tolist())).encode()
             text += b" " * (len(text) % 2)
             contour[_CONTOUR_DATA] = RawDataElement(_CONTOUR_DATA, "DS", len(text), text, 0, True, True)
             contour.set_original_encoding(True, True, "iso8859")

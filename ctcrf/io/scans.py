@@ -54,7 +54,7 @@ def read_scan(
         InputError: If the scan is damaged, incomplete, ambiguous or too large.
     """
     header, source = locate(path, series, progress)
-    check_fits(header.shape, header.spacing, header.itemsize)
+    check_fits(header.shape, header.spacing, header.itemsize + 4 * bool(hu_shift))
     volume = source.read(progress) if source else images.read_layers(Path(path), header)[0]
     if hu_shift:
         volume = volume.with_array(np.subtract(volume.array, hu_shift, dtype=np.float32))

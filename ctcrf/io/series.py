@@ -1,12 +1,10 @@
 """Sorting DICOM slices into series, choosing one, and reading it."""
 
-import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice, pairwise
-from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
@@ -14,16 +12,16 @@ from pydicom import Dataset
 
 from ctcrf.errors import InputError
 from ctcrf.files import PathLike
-from ctcrf.io.formats import files_under
+from ctcrf.io.gaps import SAME_PLACE_MM, check_complete, heights
 from ctcrf.io.header import Header
-from ctcrf.io.slices import Slice, decoding, lenient, read_dataset, slices_of, stored_frames
-from ctcrf.io.stack import Stack, normal
+from ctcrf.io.slices import Slice, decoding, lenient, stored_frames
+from ctcrf.io.stack import Stack
+from ctcrf.io.survey import survey
 from ctcrf.parallel import thread_map
 from ctcrf.progress import Progress, silent
 from ctcrf.volume import Volume
 
 Item = TypeVar("Item")
-_SAME_PLACE_MM = 0.01
 _AIR_HU = -1024
 _MODALITIES = {"PT": "PET"}
 
@@ -124,7 +122,7 @@ class Series:
     def _stack(self) -> Stack:
         if self.damage:
             raise self.damage[0]
-        _check_complete(self)
+        check_complete(self.slices, self.key)
         positions = np.array([one.position for one in self.slices])
         return Stack.fit(positions, self.slices[0].axes, (self.header.Rows, self.header.Columns))
 
@@ -147,17 +145,11 @@ def find_series(source: PathLike | Sequence[PathLike], progress: Progress = sile
     and duplicates are left out. Only headers are read.
     """
     with lenient():
-        if isinstance(source, str | os.PathLike):
-            files, wanted = _candidates(path := Path(source))
-        else:
-            files, wanted = sorted(map(Path, source)), None
-            path = files[0].parent
-        slices, damage = _read_headers(files, progress)
-        slices = [one for one in slices if wanted in (None, one.header.get("SeriesInstanceUID"))]
+        slices, damage = survey(source, progress)
         stacks = [stack for group in _groups(slices, _layout) for stack in _stacks(group)]
-        if not stacks:
-            raise next(iter(damage.values()), InputError(_nothing_found(path, files)))
-        found = [Series(stack, damage=_damage_beside(stack, damage)) for stack in stacks]
+        found = [
+            Series(stack, damage=tuple(d.error for d in damage if d.concerns(stack))) for stack in stacks
+        ]
         return _with_keys([series for series in found if len(series.slices) > 1] or found)
 
 
@@ -194,64 +186,6 @@ def _groups(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list
     return list(groups.values())
 
 
-def _nothing_found(path: Path, files: Sequence[Path]) -> str:
-    if any(file.suffix.lower() in (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff") for file in files):
-        return f"{path} holds pictures, which have no Hounsfield units. Export the scan as DICOM."
-    return f"{path} holds no DICOM slices. Give a DICOM folder, or a .nii.gz, .nii, .nrrd or .mha file."
-
-
-def _candidates(path: Path) -> tuple[list[Path], str | None]:
-    """Return the files to look at, and the UID of the series that `path` singles out."""
-    if not path.exists():
-        raise InputError(f"{path} does not exist.")
-    if path.is_dir():
-        return files_under(path), None
-    header = read_dataset(path)
-    if header is not None and "DirectoryRecordSequence" in header:
-        return files_under(path.parent), None
-    if header is None or not slices_of(path, header):
-        return [path], None
-    beside = sorted(file for file in path.parent.iterdir() if file.is_file() and file.name[0] != ".")
-    return [path] if int(header.get("NumberOfFrames") or 1) > 1 else beside, header.get("SeriesInstanceUID")
-
-
-def _read_headers(files: Sequence[Path], progress: Progress) -> tuple[list[Slice], dict[Path, InputError]]:
-    slices: list[Slice] = []
-    damage: dict[Path, InputError] = {}
-    for path in files:
-        progress("Looking for series", 0)
-        try:
-            if (header := read_dataset(path)) is not None:
-                slices += slices_of(path, header)
-                damage |= _missing_files(path, header, files)
-        except InputError as error:
-            damage[path] = error
-    return slices, damage
-
-
-def _missing_files(path: Path, header: Dataset, files: Sequence[Path]) -> dict[Path, InputError]:
-    """Return an error for each image that a DICOMDIR lists in vain. Discs change case and add suffixes."""
-    if "DirectoryRecordSequence" not in header:
-        return {}
-    present = {str(name).casefold() for file in files for name in (file, file.with_suffix(""))}
-    with decoding(path):
-        images = [
-            record for record in header.DirectoryRecordSequence if record.DirectoryRecordType == "IMAGE"
-        ]
-        listed = [path.parent.joinpath(*np.atleast_1d(record.ReferencedFileID)) for record in images]
-    missing = [file for file in listed if str(file).casefold() not in present]
-    if len(missing) == len(listed):  # The files were renamed, so the index says nothing.
-        return {}
-    return {
-        file: InputError(f"{file} is missing, though DICOMDIR lists it. Copy it again.") for file in missing
-    }
-
-
-def _damage_beside(stack: Sequence[Slice], damage: dict[Path, InputError]) -> tuple[InputError, ...]:
-    folders = {str(one.path.parent).casefold() for one in stack}
-    return tuple(error for path, error in damage.items() if str(path.parent).casefold() in folders)
-
-
 def _layout(one: Slice) -> Hashable:
     return tuple(one.header.get(name) for name in ("SeriesInstanceUID", "Modality", "Rows", "Columns"))
 
@@ -268,15 +202,11 @@ def _stacks(slices: Sequence[Slice]) -> list[tuple[Slice, ...]]:
     return [phase for group in parallel for phase in _phases(_ordered(group))]
 
 
-def _heights(slices: Sequence[Slice]) -> np.ndarray:
-    return np.array([one.position for one in slices]) @ normal(slices[0].axes)
-
-
 def _ordered(slices: Sequence[Slice]) -> tuple[Slice, ...]:
     """Sort slices along their normal, and drop those that repeat another's place and pixels."""
     kept: list[tuple[float, Slice]] = []
-    for height, one in sorted(zip(_heights(slices), slices, strict=True), key=lambda pair: pair[0]):
-        if not kept or height - kept[-1][0] > _SAME_PLACE_MM or not _is_copy(one, kept[-1][1]):
+    for height, one in sorted(zip(heights(slices), slices, strict=True), key=lambda pair: pair[0]):
+        if not kept or height - kept[-1][0] > SAME_PLACE_MM or not _is_copy(one, kept[-1][1]):
             kept.append((height, one))
     return tuple(one for _, one in kept)
 
@@ -296,7 +226,7 @@ def _phases(slices: tuple[Slice, ...]) -> list[tuple[Slice, ...]]:
     acquisitions = [
         tuple(group) for group in _groups(slices, lambda one: one.header.get("AcquisitionNumber"))
     ]
-    spans = sorted(tuple(_heights(group)[[0, -1]]) for group in acquisitions)
+    spans = sorted(tuple(heights(group)[[0, -1]]) for group in acquisitions)
     overlap = any(end - start > (end - first) / 2 for (first, end), (start, _) in pairwise(spans))
     return acquisitions if overlap and slices[0].header.get("Modality") == "CT" else [slices]
 
@@ -315,37 +245,3 @@ def _with_keys(found: list[Series]) -> list[Series]:
             replace(series, key=f"{series.number}.{seen[name]}" if sharing[name] > 1 else series.number)
         )
     return keyed
-
-
-def _check_complete(series: Series) -> None:
-    """Refuse slices that repeat a place or leave a gap. A change of step that lasts is no gap."""
-    slices = series.slices
-    if len(slices) < 2:
-        raise InputError(f"A 3D scan is needed, but series {series.key} has one slice. Give all its slices.")
-    steps = np.diff(_heights(slices))
-    if (repeats := np.flatnonzero(steps <= _SAME_PLACE_MM)).size:
-        first, second = slices[repeats[0]].path.name, slices[repeats[0] + 1].path.name
-        raise InputError(
-            f"Series {series.key} has different slices at one position ({first}, {second}): it is dynamic or "
-            "has several phases. Export one phase or time frame."
-        )
-    if (gaps := np.flatnonzero(_gaps(slices, steps))).size:
-        usual = np.quantile(steps, 0.5, method="lower")
-        first, second = slices[gaps[0]].path.name, slices[gaps[0] + 1].path.name
-        raise InputError(
-            f"Series {series.key} has a slice missing between {first} and {second}: they lie "
-            f"{steps[gaps[0]]:.3g} mm apart, where {usual:.3g} mm is usual. Copy or export it again."
-        )
-
-
-def _gaps(slices: Sequence[Slice], steps: np.ndarray) -> np.ndarray:
-    """Mark steps that stand out from those around them, unless unbroken numbering explains them."""
-    if len(steps) < 2:
-        return np.zeros(len(steps), bool)
-    around = np.lib.stride_tricks.sliding_window_view(np.pad(steps, 4, constant_values=steps[[1, -2]]), 9)
-    before, after = around[:, :4].min(axis=1), around[:, 5:].min(axis=1)
-    long = steps > 1.5 * np.maximum(before, after)
-    numbers = [int(one.header.get("InstanceNumber") or 0) + one.frame for one in slices]
-    skips = np.abs(np.diff(numbers)) > 1
-    otherwise_even = long.sum() <= 2 and np.ptp(steps[~long]) < 0.1 * steps.min()
-    return long & (skips | otherwise_even | (steps > 5 * np.median(steps)))

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,14 @@ _CODECS = {
     **dict.fromkeys(uid.JPEGLSTransferSyntaxes, "jpegls_decode"),
     **dict.fromkeys(uid.JPEG2000TransferSyntaxes, "jpeg2k_decode"),
 }
+_SORTED_BY = (
+    "SeriesInstanceUID",
+    "SOPInstanceUID",
+    "Modality",
+    "SeriesNumber",
+    "AcquisitionNumber",
+    "InstanceNumber",
+)
 _SCAN_CLASSES = (uid.CTImageStorage, uid.EnhancedCTImageStorage, uid.PositronEmissionTomographyImageStorage)
 
 
@@ -96,20 +104,32 @@ def _is_numbered(path: Path) -> bool:
 def slices_of(path: Path, header: Dataset) -> list[Slice]:
     """Return a file's slices: none for a scout, a report, a screenshot or a segmentation."""
     with decoding(path):
-        kind = header.file_meta.get("MediaStorageSOPClassUID") or header.get("SOPClassUID")
-        if len(header) < 3 and (header.preamble or _is_numbered(path)):
-            raise EOFError("it ends before its pixels")
-        if "LOCALIZER" in (header.get("ImageType") or ()) or "SegmentSequence" in header:
+        is_scan = (
+            header.file_meta.get("MediaStorageSOPClassUID") or header.get("SOPClassUID")
+        ) in _SCAN_CLASSES
+        is_stub = len(header) < 3 and (header.preamble or _is_numbered(path))
+        kinds = header.get("ImageType") or ()
+        if "LOCALIZER" in kinds or "SegmentSequence" in header:
             return []
-        if kind in _SCAN_CLASSES and "BitsAllocated" not in header:
+        if is_stub or (is_scan and "BitsAllocated" not in header):
             raise EOFError("it ends before its pixels")
-        if header.get("SamplesPerPixel", 1) != 1 or "Rows" not in header:
+        if header.get("SamplesPerPixel", 1) != 1 or not (is_scan or "Rows" in header):
             return []
+        # Parse here what sorting will read, so that a malformed value is blamed on its file.
+        hash((int(header.Rows), int(header.Columns), *(header.get(keyword) for keyword in _SORTED_BY)))
         if "PerFrameFunctionalGroupsSequence" in header:
             return [frame_slice(path, header, frame) for frame in range(int(header.NumberOfFrames))]
-        if kind in _SCAN_CLASSES or (header.get("ImagePositionPatient") and "NumberOfFrames" not in header):
-            return [_slice(path, 0, header, [header])]
-        return []
+        placed = header.get("ImagePositionPatient") and int(header.get("NumberOfFrames") or 1) == 1
+        return [_slice(path, 0, header, [header])] if placed or (is_scan and "SECONDARY" not in kinds) else []
+
+
+def series_uid(header: Dataset | None) -> str | None:
+    """Return the series that a file belongs to, if enough of its header is left to tell."""
+    if header is None or "Rows" not in header:
+        return None
+    with suppress(InputError), decoding(Path()):
+        return str(header.SeriesInstanceUID)
+    return None
 
 
 def frame_slice(path: Path, header: Dataset, frame: int) -> Slice:
