@@ -13,9 +13,12 @@ _HOMES = {
     "BoneSession": "bone.session",
     "Cancelled": "errors",
     "InputError": "errors",
+    "OrganModel": "organs.model",
+    "OrganSession": "organs.session",
     "Volume": "volume",
     "correct_attenuation": "pet.correction",
     "segment_bone": "bone.session",
+    "segment_organs": "organs.session",
     "split_cortex": "bone.cortex",
 }
 __all__ = list(_HOMES)

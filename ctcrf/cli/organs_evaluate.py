@@ -1,0 +1,75 @@
+"""`ctcrf evaluate organs`: accuracy, Dice against slices, and the paper's experiments."""
+
+import argparse
+from pathlib import Path
+
+from ctcrf import io
+from ctcrf.cli import options
+from ctcrf.errors import InputError
+
+PARTS = ("accuracy", "curve", "paper")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the command's options."""
+    parser.add_argument(
+        "folder", type=Path, metavar="FOLDER", help="cases in our, nnU-Net's or TotalSegmentator's layout"
+    )
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument(
+        "--model",
+        type=Path,
+        metavar="FILE",
+        help="a model that has not seen these cases (default: the shipped one)",
+    )
+    source.add_argument(
+        "--work",
+        type=Path,
+        metavar="FOLDER",
+        help="of a training on these cases: measure each with the fold that left it out",
+    )
+    parser.add_argument(
+        "--parts",
+        nargs="+",
+        choices=PARTS,
+        default=PARTS,
+        help="accuracy at 0, 3, 5 and 10 slices; the curve of even and suggested slices; "
+        "the paper's tables (default: all)",
+    )
+    parser.add_argument(
+        "--peers",
+        action="store_true",
+        help="add Slicer's Grow from seeds and Fill between slices; needs slicer-core",
+    )
+    parser.add_argument("--plot", type=Path, metavar="PNG", help="draw the curve")
+
+
+def run(args: argparse.Namespace) -> None:
+    """Print the chosen parts."""
+    from ctcrf.datasets import find_cases
+    from ctcrf.organs.evaluation.accuracy import report_accuracy
+    from ctcrf.organs.evaluation.curve import measure_curves
+    from ctcrf.organs.evaluation.experiments import report_experiments
+    from ctcrf.organs.model import OrganModel
+    from ctcrf.organs.training.folds import held_out_models
+
+    if args.plot and args.plot.suffix.lower() != ".png":
+        raise InputError(f"Cannot draw to {args.plot}: the name must end in .png.")
+    io.check_outputs([args.plot] if args.plot else [])
+    cases = find_cases(args.folder, "organs")
+    models = held_out_models(cases, args.work) if args.work else [OrganModel.load(args.model)] * len(cases)
+    if not args.work:
+        print("The default method's figures count only if its model was not trained on these cases.\n")
+    with options.progress_bar() as progress:
+        if "accuracy" in args.parts:
+            print(
+                report_accuracy(cases, models, (0, 3, 5, 10), with_peers=args.peers, progress=progress),
+                flush=True,
+            )
+        if "curve" in args.parts or args.plot:
+            curves = measure_curves(cases, models, progress)
+            print(curves.report(), flush=True)
+            if args.plot:
+                curves.plot(args.plot)
+        if "paper" in args.parts:
+            print(report_experiments(cases, models, progress))

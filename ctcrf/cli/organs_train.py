@@ -1,0 +1,84 @@
+"""`ctcrf train organs`: learn a model from finished patients."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from ctcrf import io
+from ctcrf.cli import options
+from ctcrf.errors import InputError
+from ctcrf.progress import part
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the command's options."""
+    parser.add_argument(
+        "folder", type=Path, metavar="FOLDER", help="cases in our, nnU-Net's or TotalSegmentator's layout"
+    )
+    parser.add_argument(
+        "-o", "--output", type=Path, required=True, metavar="MODEL", help="the model file to write"
+    )
+    start = parser.add_mutually_exclusive_group()
+    start.add_argument(
+        "--model", type=Path, metavar="FILE", help="go on from this model (default: the shipped one)"
+    )
+    start.add_argument(
+        "--network", action="store_true", help="train everything anew, the network too; needs PyTorch"
+    )
+    parser.add_argument(
+        "--steps", type=int, default=3000, help="with --network: steps per fold (default: 3000)"
+    )
+    parser.add_argument(
+        "--bfloat16", action="store_true", help="with --network: faster, if the processor has it"
+    )
+    parser.add_argument(
+        "--work",
+        type=Path,
+        metavar="FOLDER",
+        help="keep checkpoints and the folds' models here; run again to resume (with --network: MODEL.work)",
+    )
+    parser.add_argument(
+        "--hu-range",
+        type=options.number,
+        nargs=2,
+        metavar=("LOW", "HIGH"),
+        help="the intensity range of the paper's methods (default: -125 240; the paper has -180 1200)",
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    """Train, save, and print the accuracy on patients left out."""
+    from ctcrf.datasets import find_cases
+    from ctcrf.organs.evaluation.accuracy import report_accuracy
+    from ctcrf.organs.model import OrganModel
+    from ctcrf.organs.paper.population import PaperSettings
+    from ctcrf.organs.training.folds import NetworkSettings, held_out_models, train_organs
+
+    paper = PaperSettings(tuple(args.hu_range)) if args.hu_range else PaperSettings()
+    if args.steps < 1 or not -1024 <= paper.range_hu[0] < paper.range_hu[1] <= 3071:
+        raise InputError("--steps must be positive, and --hu-range must rise within -1024 to 3071.")
+    cases = find_cases(args.folder, "organs")
+    io.check_outputs(
+        [args.output], [args.model, *(path for case in cases for path in (case.ct, *case.labels))]
+    )
+    start = (
+        NetworkSettings(args.steps, 2 * args.steps, args.bfloat16)
+        if args.network
+        else OrganModel.load(args.model)
+    )
+    with tempfile.TemporaryDirectory(prefix="ctcrf-") as scratch, options.progress_bar() as progress:
+        work = args.work or Path(f"{args.output}.work" if args.network else scratch)
+        train_organs(cases, work, start, paper=paper, progress=part(progress, 0, 0.9)).save(args.output)
+        report = "With one case, none can be left out to measure accuracy."
+        if len(cases) > 1:
+            models = held_out_models(cases, work)
+            report = "Each patient is measured with a model trained on the other folds"
+            report += (
+                ".\n"
+                if args.network
+                else "; that holds only if the model you started from has not seen them.\n"
+            )
+            report += "\n" + report_accuracy(cases, models, (0, 5), progress=part(progress, 0.9, 1))
+    print(f"Saved {args.output}.\n{report}")
+    if args.network:
+        print(f"{work} holds checkpoints and copies of the scans. Delete it when you need it no longer.")

@@ -1,0 +1,1 @@
+"""Measuring the organ methods on labelled scans, and printing the results as Markdown tables."""

@@ -1,0 +1,1 @@
+"""The models as published: alignment, coded features, logistic regression, the CRF and the CRF-MRF."""

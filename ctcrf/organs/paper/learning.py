@@ -1,0 +1,224 @@
+"""The paper's three models, and how each is learnt from blocks of labelled voxels."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from ctcrf.organs.field import ABSENT, GRADIENT_BINS, Field, ascent_step, softmax
+from ctcrf.organs.paper.features import Vocabulary, positions
+from ctcrf.organs.paper.mixture import Mixture
+from ctcrf.parallel import thread_map
+from ctcrf.progress import Progress, silent
+
+_RIDGE = 1.0
+_TABLE_RIDGE = 5.0
+_STEPS = 20
+_NEVER = -50.0
+
+
+@dataclass(frozen=True)
+class Block:
+    """Part of an aligned scan.
+
+    Attributes:
+        codes: Each feature's codes, shaped like `hu`.
+        classes: Each voxel's class, counted from 0, or ABSENT where it is not labelled.
+    """
+
+    hu: np.ndarray
+    codes: dict[str, np.ndarray]
+    classes: np.ndarray
+
+    @cached_property
+    def voxels(self) -> np.ndarray:
+        """The flat indices of the labelled voxels."""
+        return np.flatnonzero(self.classes != ABSENT)
+
+    def design(self, vocabulary: Vocabulary, features: str) -> sparse.csr_array:
+        """Return the indicator functions of the labelled voxels, one row each."""
+        return indicators(vocabulary, {f: self.codes[f].take(self.voxels) for f in features})
+
+    def field(self, vocabulary: Vocabulary, classes: int) -> Field:
+        """Return the lattice over the labelled voxels."""
+        return Field.build(self.hu, vocabulary.span_hu, self.voxels, np.arange(classes))
+
+    def truth(self, classes: int) -> np.ndarray:
+        """Return the labelled voxels' classes as one-hot rows."""
+        return np.eye(classes, dtype=np.float32)[self.classes.take(self.voxels)]
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """One trained model.
+
+    Attributes:
+        unary: (codes, classes): the score of each code of each feature in turn, for each class.
+        table: The pairwise term as `field` defines it; zero for logistic regression.
+    """
+
+    unary: np.ndarray
+    table: np.ndarray
+
+    @classmethod
+    def zeros(cls, codes: int, classes: int) -> "Parameters":
+        """Return a model that has learnt nothing."""
+        return cls(np.zeros((codes, classes), "f4"), np.zeros((GRADIENT_BINS, classes, classes), "f4"))
+
+
+def indicators(vocabulary: Vocabulary, codes: dict[str, np.ndarray]) -> sparse.csr_array:
+    """Return a row for each voxel, with a one at its code of each feature."""
+    starts = np.cumsum([0, *map(vocabulary.size, codes)]).tolist()
+    columns = np.column_stack(
+        [code.ravel().astype("i4") + at for code, at in zip(codes.values(), starts, strict=False)]
+    )
+    rows = np.arange(0, columns.size + 1, len(codes), dtype="i4")
+    return sparse.csr_array((np.ones(columns.size, "f4"), columns.ravel(), rows), (len(columns), starts[-1]))
+
+
+def fit_logistic(
+    design: sparse.csr_array,
+    truth: np.ndarray,
+    *,
+    balanced: bool,
+    start: np.ndarray,
+    prior: np.ndarray | float = 0,
+) -> np.ndarray:
+    """Fit multinomial logistic regression by L-BFGS, with a ridge penalty on the distance from `prior`.
+
+    With `balanced`, every class has the same total weight however few voxels it has.
+    """
+    from scipy.optimize import minimize
+
+    weights = (
+        truth @ (len(truth) / truth.shape[1] / np.maximum(truth.sum(0), 1))
+        if balanced
+        else np.ones(len(truth))
+    )
+    weights = weights.astype(np.float32)
+    scale = 1 / np.sqrt(design.T @ weights / 10 + _RIDGE)[:, None]  # Rare and common codes converge alike.
+
+    def cost(scaled: np.ndarray) -> tuple[float, np.ndarray]:
+        unary = scaled.reshape(start.shape) * scale
+        chance = softmax(design @ unary.astype(np.float32))
+        loss = -(weights * np.log(np.einsum("nc,nc->n", chance, truth) + 1e-30)).sum(dtype=float)
+        gradient = design.T @ ((chance - truth) * weights[:, None]) + _RIDGE * (unary - prior)
+        return loss + _RIDGE * np.square(unary - prior).sum() / 2, (gradient * scale).ravel()
+
+    best = minimize(
+        cost,
+        (start / scale).ravel().astype(float),
+        jac=True,
+        method="L-BFGS-B",
+        options={"maxiter": 50, "ftol": 1e-6},
+    )
+    return (best.x.reshape(start.shape) * scale).astype(np.float32)
+
+
+def fit_histograms(
+    design: sparse.csr_array, truth: np.ndarray, vocabulary: Vocabulary, features: str
+) -> np.ndarray:
+    """Return the CRF-MRF's log p(code | class). Location stays zero: its mixtures are the likelihood."""
+    counts = np.split(design.T @ truth + 0.1, np.cumsum([vocabulary.size(f) for f in features])[:-1])
+    logs = [np.log(count / count.sum(0)) * (f != "L") for f, count in zip(features, counts, strict=True)]
+    return np.vstack(logs).astype(np.float32)
+
+
+def fit_field(
+    blocks: Sequence[Block],
+    vocabulary: Vocabulary,
+    features: str,
+    start: Parameters,
+    *,
+    frozen: bool,
+    progress: Progress = silent,
+) -> Parameters:
+    """Climb the conditional likelihood by gradient steps, with marginals from variational message passing.
+
+    With `frozen`, only the pairwise table is learnt. With no `features` the field is the CRF-MRF's
+    p(labels | gradients), and the unary terms play no part.
+    """
+    unary, table, classes = start.unary, start.table, start.unary.shape[1]
+    fields, truths = [b.field(vocabulary, classes) for b in blocks], [b.truth(classes) for b in blocks]
+    designs = [block.design(vocabulary, features) for block in blocks] if features else []
+
+    def counts(marginals: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        pairs = sum(field.pair_counts(q, classes) for field, q in zip(fields, marginals, strict=True))
+        codes = sum(design.T @ q for design, q in zip([] if frozen else designs, marginals, strict=False))
+        return np.asarray(codes), np.asarray(pairs)
+
+    def marginals(n: int) -> np.ndarray:
+        return fields[n].marginals(designs[n] @ unary if features else np.zeros_like(truths[n]), table, 3)
+
+    seen_codes, seen_pairs = counts(truths)
+    for step in range(_STEPS):
+        progress("Learning the field", step / _STEPS)
+        codes, pairs = counts(thread_map(marginals, range(len(blocks))))
+        pace = 0.2 * (1 - step / _STEPS)
+        table = table + pace * ascent_step(seen_pairs, pairs, table, _TABLE_RIDGE)
+        if not frozen:
+            unary = (unary + pace * ascent_step(seen_codes, codes, unary - start.unary, _RIDGE)).astype("f4")
+    return Parameters(unary, table.astype(np.float32))
+
+
+def fit_on_patient(
+    model: str,
+    features: str,
+    block: Block,
+    vocabulary: Vocabulary,
+    prior: Parameters,
+    last: np.ndarray,
+    progress: Progress = silent,
+) -> Parameters:
+    """Learn from one patient's labels, as in the first two experiments: no balancing, nothing frozen.
+
+    Logistic regression goes on from the unary terms `last`, and keeps to `prior` where labels are silent.
+    """
+    design, truth = block.design(vocabulary, features), block.truth(prior.unary.shape[1])
+    if model == "crf-mrf":
+        unary = np.where(truth.any(0), fit_histograms(design, truth, vocabulary, features), prior.unary)
+        return fit_field(
+            [block], vocabulary, "", Parameters(unary, prior.table), frozen=True, progress=progress
+        )
+    start = Parameters(
+        fit_logistic(design, truth, balanced=False, start=last, prior=prior.unary), prior.table
+    )
+    return (
+        start
+        if model == "logreg"
+        else fit_field([block], vocabulary, features, start, frozen=False, progress=progress)
+    )
+
+
+def unary_scores(
+    model: str,
+    vocabulary: Vocabulary,
+    unary: np.ndarray,
+    codes: dict[str, np.ndarray],
+    slices: Sequence[int],
+    further: Mapping[int, Mixture] | None = None,
+) -> np.ndarray:
+    """Return (voxels, classes) scores for whole slices. `further` locates the user's classes."""
+    scores = indicators(vocabulary, codes) @ unary
+    planes = scores.reshape(len(slices), -1, unary.shape[1])
+    mixtures = {**vocabulary.mixtures, **(further or {})}
+
+    def add_location(n: int) -> None:
+        points = positions(slices[n])
+        for column in range(unary.shape[1]):
+            density = mixtures[column].log_density(points) if column in mixtures else _NEVER
+            planes[n, :, column] += np.maximum(density, _NEVER)
+
+    if model == "crf-mrf" and "L" in codes:
+        thread_map(add_location, range(len(slices)))
+    return scores
+
+
+def beliefs(hu: np.ndarray, vocabulary: Vocabulary, scores: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """Run loopy max-product over a whole block, and return (voxels, classes) beliefs."""
+    if not table.any():
+        return scores
+    field = Field.build(hu, vocabulary.span_hu, np.arange(hu.size), np.arange(scores.shape[1]))
+    return field.max_product(scores, table, 8)

@@ -1,0 +1,1 @@
+"""Making organ models from labelled scans. Only `network` needs PyTorch."""
