@@ -38,7 +38,7 @@ def train_network(
     processors that have it, and far slower on the others.
     """
     torch.set_num_threads(thread_count())
-    network.to(memory_format=torch.channels_last_3d).train()  # type: ignore[call-overload]
+    network.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
     kernels = {_as_matrix(m.weight.detach()): m.weight for m in network.modules() if isinstance(m, nn.Conv3d)}
     others = [p for p in network.parameters() if not any(p is kernel for kernel in kernels.values())]
     optimisers = [

@@ -1,0 +1,1 @@
+"""Making a bone model: training scans, the network, and the classifiers."""

@@ -1,0 +1,102 @@
+"""Model-labelled references for scans that have no bone labels: a teacher network's opinion, corrected."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage
+from scipy.special import expit
+
+from ctcrf.bone.evidence import find_evidence
+from ctcrf.bone.training.examples import UNKNOWN
+from ctcrf.bone.training.rules import certain_labels
+from ctcrf.bone.working import body_mask, enclosed, grow, network_grid
+from ctcrf.grid import resample, resize
+from ctcrf.hounsfield import AIR_HU
+from ctcrf.network.runtime import Network
+from ctcrf.volume import Box, Volume
+
+_FINE_MM = (1.6, 1.6, 2.0)
+_BONE_ABOVE = 0.4
+_MAIN_PIECE_ML = 80
+
+
+@dataclass(frozen=True)
+class Notes:
+    """What looking at one scan has shown. A box is [k0, k1, j0, j1, i0, i1] in the canonical scan.
+
+    Attributes:
+        cortex_hu: Every large piece above this is bone. None where contrast or artefacts are as bright.
+        hollow: Whatever bone encloses in a slice is marrow: a limb, with no spinal canal.
+        not_bone: Boxes that hold no bone.
+        not_loose: Boxes in which only the main skeleton is bone, and no loose piece.
+        unsure: Boxes in which what is bright could not be decided.
+    """
+
+    cortex_hu: float | None = None
+    hollow: bool = False
+    not_bone: tuple[list[int], ...] = ()
+    not_loose: tuple[list[int], ...] = ()
+    unsure: tuple[list[int], ...] = ()
+
+
+def read_notes() -> dict[str, Notes]:
+    """Return the notes on each scan that gets a reference, by its folder within the data folder."""
+    entries = json.loads(Path(__file__).with_name("corrections.json").read_bytes())
+    return {
+        name: Notes(**{key: value for key, value in entry.items() if key != "why"})
+        for name, entry in entries.items()
+    }
+
+
+def unwindow(ct: Volume) -> Volume:
+    """Give a scan that was clipped to a soft-tissue window plausible air and cortex again."""
+    hu = ct.array.astype(np.float32)
+    solid_floor = ndimage.gaussian_filter((hu <= hu.min() + 1).astype(np.float32), (0, 1, 1))
+    ceiling = ndimage.gaussian_filter(np.clip((hu - hu.max()) / 40 + 1, 0, 1), (0, 0.6, 0.6))
+    hu += (AIR_HU - hu.min()) * np.clip(3 * solid_floor - 2, 0, 1) + 350 * ceiling**2
+    return ct.with_array(hu.astype(np.int16))
+
+
+def teacher_probability(ct: Volume, teacher: Network) -> np.ndarray:
+    """Average the teacher over the usual grid and, mirrored, a finer one; return it on the scan's grid."""
+    total = np.zeros(ct.shape, np.float32)
+    for working, step in ((network_grid(ct), 1), (resample(ct, _FINE_MM), -1)):
+        seen = working.with_array(working.array[:, :, ::step])
+        logit = find_evidence(seen, body_mask(seen), teacher)[0].bone[:, :, ::step]
+        total += resize(expit(logit), ct.shape) / 2
+    return total
+
+
+def make_reference(
+    ct: Volume, probability: np.ndarray, notes: Notes, organs: np.ndarray | None
+) -> np.ndarray:
+    """Return labels (0, 1, UNKNOWN) from a teacher's probability. Labelled `organs` hold no bone."""
+    bone = probability > _BONE_ABOVE
+    if notes.cortex_hu:
+        bone |= certain_labels(ct, notes.cortex_hu) == 1
+    if notes.hollow:
+        bone |= enclosed(bone) & (ct.array > -200)
+    excluded = np.zeros(ct.shape, bool) if organs is None else organs > 0
+    for box in notes.not_bone:
+        excluded[_box(box)] = True
+    pieces, _ = ndimage.label(bone & ~excluded)
+    sizes_ml = np.bincount(pieces.ravel()) * ct.voxel_ml
+    loose = sizes_ml < _MAIN_PIECE_ML
+    dropped = sizes_ml < 0.15
+    for box in notes.not_loose:
+        dropped |= loose & (
+            np.bincount(pieces[_box(box)].ravel(), minlength=len(loose)) * ct.voxel_ml > sizes_ml / 2
+        )
+    dropped[0] = True
+    bone = ~dropped[pieces]
+    # Thin bone, which the teacher tends to miss, continues from bone that it has found.
+    unknown = grow(bone, 2) & ~bone & (probability > 0.15) & (ct.array > 200)
+    for box in notes.unsure:
+        unknown[_box(box)] |= grow(bone | (ct.array > 150))[_box(box)]
+    return np.where(unknown & ~excluded, UNKNOWN, bone).astype(np.uint8)
+
+
+def _box(limits: list[int]) -> Box:
+    return tuple(slice(*limits[n : n + 2]) for n in (0, 2, 4))
