@@ -1,5 +1,6 @@
 """Segmenting one scan, and correcting the result."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -114,20 +115,18 @@ class BoneSession:
 
         The supervoxels under the mark are fixed and the CRF is solved again, so like neighbours may follow.
         """
-        points = _as_points(points, "A mark")
-        indices = np.round(self._ct.to_index(points))
-        inside = ((indices >= 0) & (indices < self._ct.shape)).all(axis=1)
-        if not inside.any():
-            raise InputError("The mark lies outside the scan. Points are in LPS millimetres.")
-        self.corrections.append(Correction(points[inside], bool(bone)))
-        self._solve()
+        self.set_corrections([*self.corrections, (points, bone)])
         return self.labels()
 
     def undo(self) -> Volume:
         """Take back the last correction, if there is one; return the new labels."""
-        del self.corrections[-1:]
-        self._solve()
+        self.set_corrections(self.corrections[:-1])
         return self.labels()
+
+    def set_corrections(self, corrections: Iterable[tuple[ArrayLike, bool]]) -> None:
+        """Replace all corrections by these (points, bone) pairs, oldest first, and solve once."""
+        self.corrections = [Correction(self._inside(points), bool(bone)) for points, bone in corrections]
+        self._solve()
 
     def learn(self) -> BoneModel:
         """Return a copy of the model that has learnt from the corrections."""
@@ -150,6 +149,14 @@ class BoneSession:
         ]
         lessons = crf.lessons.extended(points[np.r_[anchors, taught]], np.r_[np.zeros(len(anchors)), changes])
         return self._model.with_tier(self._method, replace(self._tier, crf=replace(crf, lessons=lessons)))
+
+    def _inside(self, points: ArrayLike) -> np.ndarray:
+        points = _as_points(points, "A mark")
+        indices = np.round(self._ct.to_index(points))
+        inside = ((indices >= 0) & (indices < self._ct.shape)).all(axis=1)
+        if not inside.any():
+            raise InputError("The mark lies outside the scan. Points are in LPS millimetres.")
+        return points[inside]
 
     def _fixed(self) -> dict[int, bool]:
         regions, fixed = self.parse.regions, {}

@@ -56,7 +56,7 @@ def train_network(
         value = loss(logits.float(), torch.from_numpy(targets))
         network.zero_grad()
         value.backward()
-        nn.utils.clip_grad_norm_(network.parameters(), 2.0)
+        nn.utils.clip_grad_norm_(network.parameters(), 2.0, error_if_nonfinite=True)
         for matrix, kernel in kernels.items():
             matrix.grad = None if kernel.grad is None else _as_matrix(kernel.grad)
         for optimiser in optimisers:

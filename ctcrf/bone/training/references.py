@@ -20,6 +20,7 @@ from ctcrf.volume import Box, Volume
 _FINE_MM = (1.6, 1.6, 2.0)
 _BONE_ABOVE = 0.4
 _MAIN_PIECE_ML = 80
+_DENSE_HU = 1500
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class Notes:
         not_bone: Boxes that hold no bone.
         not_loose: Boxes in which only the main skeleton is bone, and no loose piece.
         unsure: Boxes in which what is bright could not be decided.
+        injected: Boxes in which what is denser than cortex is contrast in a vein.
+        metal: Boxes in which it is metal.
     """
 
     cortex_hu: float | None = None
@@ -39,6 +42,8 @@ class Notes:
     not_bone: tuple[list[int], ...] = ()
     not_loose: tuple[list[int], ...] = ()
     unsure: tuple[list[int], ...] = ()
+    injected: tuple[list[int], ...] = ()
+    metal: tuple[list[int], ...] = ()
 
 
 def read_notes() -> dict[str, Notes]:
@@ -81,6 +86,8 @@ def make_reference(
     excluded = np.zeros(ct.shape, bool) if organs is None else organs > 0
     for box in notes.not_bone:
         excluded[_box(box)] = True
+    for box in notes.injected:
+        excluded[_box(box)] |= grow(ct.array[_box(box)] > _DENSE_HU)
     pieces, _ = ndimage.label(bone & ~excluded)
     sizes_ml = np.bincount(pieces.ravel()) * ct.voxel_ml
     loose = sizes_ml < _MAIN_PIECE_ML
@@ -93,6 +100,10 @@ def make_reference(
     bone = ~dropped[pieces]
     # Thin bone, which the teacher tends to miss, continues from bone that it has found.
     unknown = grow(bone, 2) & ~bone & (probability > 0.15) & (ct.array > 200)
+    if not notes.cortex_hu:  # Where a teacher hesitates amid bone, it has most likely bridged a disc.
+        unknown |= ~grow(~bone, axes=(1, 2)) & (probability < 0.8) & (np.abs(ct.array - 120) < 90)
+    for box in notes.metal:
+        unknown[_box(box)] |= grow(ct.array[_box(box)] > _DENSE_HU)
     for box in notes.unsure:
         unknown[_box(box)] |= grow(bone | (ct.array > 150))[_box(box)]
     return np.where(unknown & ~excluded, UNKNOWN, bone).astype(np.uint8)
