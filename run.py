@@ -7,14 +7,16 @@ python run.py benchmark       time every feature beside its peers
 python run.py bone ...        anything else goes to the ctcrf command
 """
 
+from __future__ import annotations
+
 import hashlib
 import os
 import subprocess
 import sys
-import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
+OLDEST, NEWEST = (3, 11), (3, 13)
 ENVIRONMENT = ROOT / ".venv"
 PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
 
@@ -25,9 +27,13 @@ def install(extra: str = "") -> None:
     stamp = ENVIRONMENT / f"installed-{extra or 'base'}"
     if stamp.exists() and stamp.read_text() == wanted:
         return
+    if not OLDEST <= sys.version_info[:2] <= NEWEST:
+        print(
+            "All requirements have ready-made packages for Python 3.11 to 3.13 only. Use one if this fails."
+        )
     print(f"Installing into {ENVIRONMENT}. This happens once and takes a few minutes.", flush=True)
     if not any(ENVIRONMENT.glob("installed-*")):
-        venv.create(ENVIRONMENT, with_pip=True, symlinks=os.name != "nt")
+        call(sys.executable, "-m", "venv", str(ENVIRONMENT))
     options = "--quiet", "--disable-pip-version-check", "--prefer-binary", "--editable"
     call("python", "-m", "pip", "install", *options, f".[{extra}]" if extra else ".", folder=ROOT)
     stamp.write_text(wanted)
