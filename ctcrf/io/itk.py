@@ -66,7 +66,7 @@ def _decoding(path: Path) -> Iterator[None]:
         try:
             os.dup2(nowhere.fileno(), 2)
             yield
-        except (RuntimeError, EOFError, IsalError) as error:
+        except (RuntimeError, EOFError, IsalError) as error:  # type: ignore[misc]  # isal's stub is wrong.
             raise damaged(path, _reason(error)) from error
         finally:
             os.dup2(saved, 2)

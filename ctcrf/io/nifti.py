@@ -24,7 +24,7 @@ from ctcrf.volume import Volume
 _RAS_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}
 _CHUNK_BYTES = 2**22
-_DAMAGE = (EOFError, ValueError, KeyError, igzip.BadGzipFile, IsalError)
+_DAMAGE: tuple[Any, ...] = (EOFError, ValueError, KeyError, igzip.BadGzipFile, IsalError)
 _BAD_HEADER = (nibabel.spatialimages.HeaderDataError, nibabel.wrapstruct.WrapStructError)
 _QUIET = logging.Logger(__name__, logging.CRITICAL)
 

@@ -1,11 +1,13 @@
 """The regular grid for a stack of parallel slices, which may be tilted or unevenly spaced."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from ctcrf.parallel import thread_map
 
+_LOBES = 3
 _TOLERANCE = 0.1
 """Slices that lie within this share of a voxel of a regular grid are taken to lie on it."""
 
@@ -50,21 +52,28 @@ class Stack:
         return cls((count, int(rows), int(columns)), affine, starts - low, plane, regular)
 
     def to_grid(self, slices: np.ndarray, fill: float) -> np.ndarray:
-        """Interpolate (n, rows, columns) slices linearly onto the grid, with `fill` where none reaches."""
+        """Interpolate (n, rows, columns) slices onto the grid, with `fill` where none reaches.
+
+        Within a slice, a Lanczos kernel keeps thin cortex sharp. Between slices, interpolation is linear.
+        """
         if self.regular:
             return slices
         out = np.empty(self.shape, slices.dtype)
         places = np.interp(np.arange(len(out)), self.starts[:, 0], np.arange(len(slices)))
 
+        def placed(n: int) -> np.ndarray:
+            plane = np.subtract(slices[n], fill, dtype=np.float32)
+            moved = _shifted(
+                _shifted(plane, self.starts[n, 1], self.shape[1]).T, self.starts[n, 2], self.shape[2]
+            )
+            return moved.T.clip(min(plane.min(), 0), plane.max()) + fill
+
         def interpolate(k: int) -> None:
-            total = np.zeros(self.shape[1:], np.float32)
-            for n, along in _taps(places[k]):
-                above_fill = np.subtract(slices[n], fill, dtype=np.float32)
-                for j, down in _taps(self.starts[n, 1]):
-                    for i, across in _taps(self.starts[n, 2]):
-                        target = total[j : j + self.plane[0], i : i + self.plane[1]]
-                        target += along * down * across * above_fill[: len(target), : target.shape[1]]
-            out[k] = total + fill if out.dtype.kind == "f" else np.rint(total + fill)
+            below, beyond = divmod(round(float(places[k]), 2), 1)
+            plane = placed(int(below))
+            if beyond:
+                plane += beyond * (placed(int(below) + 1) - plane)
+            out[k] = plane if out.dtype.kind == "f" else np.rint(plane)
 
         thread_map(interpolate, range(len(out)))
         return out
@@ -85,9 +94,13 @@ def normal(axes: np.ndarray) -> np.ndarray:
     return vector / np.linalg.norm(vector)
 
 
-def _taps(place: float) -> list[tuple[int, float]]:
-    """Return the whole indices around a fractional one, with their weights."""
-    if abs(place - round(place)) < 0.01:
-        return [(max(round(place), 0), 1.0)]
-    below, beyond = divmod(max(float(place), 0.0), 1)
-    return [(int(below), 1 - beyond), (int(below) + 1, beyond)]
+def _shifted(plane: np.ndarray, start: float, rows: int) -> np.ndarray:
+    """Move a plane's first row to the fractional row `start` of one with `rows` rows, 0 elsewhere."""
+    whole = abs(start - round(start)) < 0.01
+    offsets = np.array([round(start)]) if whole else np.arange(1 - _LOBES, _LOBES + 1) + math.floor(start)
+    weights = np.sinc(offsets - start) * np.sinc((offsets - start) / _LOBES)
+    margin = 2 * _LOBES
+    out = np.zeros((rows + 2 * margin, plane.shape[1]), np.float32)
+    for offset, weight in zip(offsets + margin, (weights / weights.sum()).tolist(), strict=True):
+        out[offset : offset + len(plane)] += weight * plane
+    return out[margin:-margin]
