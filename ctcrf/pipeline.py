@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, ClassVar, get_args, get_type_hints
@@ -25,6 +25,7 @@ from ctcrf.volume import Volume
 
 EACH = "{structure}"
 """In an output's name: write one file for each structure."""
+_RESAMPLED = ".resampled_ct.nii.gz"
 
 
 @dataclass(frozen=True)
@@ -106,42 +107,81 @@ class Task:
         Files in `obsolete` are removed once the new labels are there, before anything is written.
         """
         self.check()
-        scan = read_scan(
-            self.source, series=self.series, hu_shift=self.hu_shift, progress=part(progress, 0, 0.15)
-        )
+        ct, scan = self._read(part(progress, 0, 0.15))
+        labels, found = self.job.segment(ct, part(progress, 0.15, 0.9))
+        structures = choose_structures(self.only, found)
+        result = _Result(scan, ct, labels, found).keeping(structures)
+        measurements = measure(ct, result.labels, structures)
+        notes = [] if any(m.volume_ml for m in measurements) else [self._nothing_found()]
+        report = {**self.provenance(), "structures": list(map(_row, measurements)), "notes": notes}
+        targets = {path: own for pattern in self.outputs for path, own in _targets(pattern, structures)}
+        maps = [path for path in targets if scan.resampled and formats.extension(path) in formats.LABEL_MAPS]
+        companions = [path.with_name(formats.stem(path) + _RESAMPLED) for path in maps[:1]]
+        check_outputs([*obsolete, *companions, *targets], [self.source, *self.job.inputs])
+        for path in obsolete:
+            path.unlink()
+        for path in companions:
+            write_volume(result.on_input_grid(ct), path)
+            notes.append(
+                "The slices are tilted or unevenly spaced, so label maps lie on a regular grid. "
+                f"The CT on that grid is saved beside them, as *{_RESAMPLED}."
+            )
+        for done, (path, own) in enumerate(targets.items()):
+            progress("Writing", 0.9 + 0.1 * done / len(targets))
+            result.keeping(own).write(path, report)
+        progress("Writing", 1)
+        return report
+
+    def _read(self, progress: Progress) -> tuple[Volume, Scan]:
+        """Return the prepared CT, and the scan without its voxels, which would double the memory."""
+        scan = read_scan(self.source, series=self.series, hu_shift=self.hu_shift, progress=progress)
         for path in self.outputs:
             if formats.extension(path) in formats.DICOM:
                 source_series(path, scan)
-        labels, found = self.job.segment(scan.volume, part(progress, 0.15, 0.9))
-        structures = choose_structures(self.only, found)
-        if len(structures) < len(found):
-            labels = _keeping(labels, structures)
-        measurements = measure(scan.volume, labels, structures)
-        notes = [] if any(m.volume_ml for m in measurements) else [self._nothing_found()]
-        report = {**self.provenance(), "structures": list(map(_row, measurements)), "notes": notes}
-        targets = [target for path in self.outputs for target in _targets(path, structures)]
-        check_outputs([*obsolete, *(path for path, _ in targets)], [self.source, *self.job.inputs])
-        for path in obsolete:
-            path.unlink()
-        if scan.resampled and (maps := [p for p, _ in targets if formats.extension(p) in formats.LABEL_MAPS]):
-            notes.append(self._save_resampled(scan, maps[0]))
-        for done, (path, own) in enumerate(targets):
-            progress("Writing", 0.9 + 0.1 * done / len(targets))
-            _write(path, scan, labels if len(own) == len(structures) else _keeping(labels, own), own, report)
-        progress("Writing", 1)
-        return report
+        from ctcrf.hounsfield import prepare_ct
+
+        grid = scan.volume.with_array(np.broadcast_to(np.uint8(0), scan.volume.shape))
+        return prepare_ct(scan.volume, allow_windowed=True), Scan(grid, scan.series)
 
     def _nothing_found(self) -> str:
         return f"No {' or '.join(self.only) or self.job.name} found in this scan: the result is empty."
 
-    def _save_resampled(self, scan: Scan, beside: Path) -> str:
-        path = beside.with_name(f"{formats.stem(beside)}.resampled_ct.nii.gz")
-        check_outputs([path], self.job.inputs)
-        write_volume(scan.volume, path)
-        return (
-            "The slices are tilted or unevenly spaced, so label maps lie on a regular grid. "
-            f"The CT on that grid is saved beside them, as *{path.name[len(formats.stem(beside)) :]}."
-        )
+
+@dataclass(frozen=True)
+class _Result:
+    """Labels on the grid of the prepared `ct`, and the `scan` on whose grid they are to be written."""
+
+    scan: Scan
+    ct: Volume
+    labels: Volume
+    structures: Sequence[Structure]
+
+    def keeping(self, structures: Sequence[Structure]) -> "_Result":
+        if len(structures) == len(self.structures):
+            return self
+        values = [structure.label for structure in structures]
+        table = np.zeros(256, np.uint8)
+        table[values] = values
+        return replace(self, labels=self.labels.with_array(table[self.labels.array]), structures=structures)
+
+    def on_input_grid(self, volume: Volume) -> Volume:
+        from ctcrf.grid import restore
+
+        return restore(volume.array, self.scan.volume)
+
+    def write(self, path: Path, report: dict[str, Any]) -> None:
+        kind = formats.extension(path)
+        if kind in formats.TABLES:
+            names = [structure.name for structure in self.structures]
+            write_report(
+                report | {"structures": [r for r in report["structures"] if r["structure"] in names]}, path
+            )
+        elif kind in formats.PICTURES:
+            from ctcrf.io.preview import write_preview
+
+            write_preview(self.ct, self.labels, path, self.structures)
+        else:
+            write_labels(self.on_input_grid(self.labels), path, self.structures, scan=self.scan)
 
 
 def check_formats(paths: Sequence[Path]) -> None:
@@ -161,13 +201,6 @@ def choose_structures(names: Sequence[str], structures: Sequence[Structure]) -> 
     return [structure for structure in structures if not names or structure in matches.values()]
 
 
-def _keeping(labels: Volume, structures: Sequence[Structure]) -> Volume:
-    table = np.zeros(256, np.uint8)
-    values = [structure.label for structure in structures]
-    table[values] = values
-    return labels.with_array(table[labels.array])
-
-
 def _slug(structure: Structure) -> str:
     return "".join(letter if letter.isalnum() else "_" for letter in structure.name.lower())
 
@@ -181,23 +214,6 @@ def _targets(path: Path, structures: Sequence[Structure]) -> list[tuple[Path, Se
         for slug, s in zip(slugs, structures, strict=True)
     ]
     return [(path.with_name(path.name.replace(EACH, n)), [s]) for n, s in zip(names, structures, strict=True)]
-
-
-def _write(
-    path: Path, scan: Scan, labels: Volume, structures: Sequence[Structure], report: dict[str, Any]
-) -> None:
-    kind = formats.extension(path)
-    if kind in formats.TABLES:
-        names = [structure.name for structure in structures]
-        write_report(
-            report | {"structures": [row for row in report["structures"] if row["structure"] in names]}, path
-        )
-    elif kind in formats.PICTURES:
-        from ctcrf.io.preview import write_preview
-
-        write_preview(scan.volume, labels, path, structures)
-    else:
-        write_labels(labels, path, structures, scan=scan)
 
 
 def _row(measurement: Measurement) -> dict[str, Any]:
