@@ -143,7 +143,7 @@ def as_volume(image: Image) -> Volume:
 
 def bounding_box(mask: np.ndarray, margin: ArrayLike = 0) -> Box | None:
     """Return the block that holds the non-zero voxels plus `margin` voxels, or None if there are none."""
-    plane = mask.any(axis=0)
+    plane = np.asarray(mask.any(axis=0))
     if not plane.any():
         return None
     spans = [np.flatnonzero(hit) for hit in (mask.any(axis=(1, 2)), plane.any(axis=1), plane.any(axis=0))]

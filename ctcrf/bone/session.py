@@ -159,7 +159,8 @@ class BoneSession:
         return points[inside]
 
     def _fixed(self) -> dict[int, bool]:
-        regions, fixed = self.parse.regions, {}
+        regions = self.parse.regions
+        fixed: dict[int, bool] = {}
         for points, bone in self.corrections:
             marked = np.ravel_multi_index(tuple(_voxels(regions.grid, points).T), regions.grid.shape)
             fixed |= dict.fromkeys(regions.owners_at(marked).tolist(), bone)

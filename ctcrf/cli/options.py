@@ -63,7 +63,7 @@ def add_output_options(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help=f"{FORMATS_HELP}. Repeat it for several; {EACH} in a name gives one file per structure",
     )
-    parser.add_argument("--preview", type=_picture, metavar="PNG", help="also draw the result")
+    parser.add_argument("--preview", type=picture, metavar="PNG", help="also draw the result")
     add_only_option(parser)
 
 
@@ -116,7 +116,8 @@ class _Names(argparse.Action):
         setattr(namespace, self.dest, (*getattr(namespace, self.dest), *names))
 
 
-def _picture(text: str) -> Path:
+def picture(text: str) -> Path:
+    """Parse an option's value as the name of a picture."""
     if extension(text) not in PICTURES:
         raise argparse.ArgumentTypeError("the name must end in .png or .jpg")
     return Path(text)

@@ -40,7 +40,8 @@ def augment(patch: Patch, rng: np.random.Generator) -> None:
         (_add_pool, 0.15),
         (_add_metal, 0.08),
         (_truncate, 0.05),
-        (_thicken_slices, 0.35),
+        (_thicken_slices, 0.4),
+        (_coarsen_pixels, 0.06),
         (_change_kernel, 0.6),
         (_add_noise, 0.7),
         (_clip, 0.08),
@@ -128,7 +129,7 @@ def _add_metal(patch: Patch, rng: np.random.Generator) -> None:
 def _add_streaks(patch: Patch, rng: np.random.Generator, dense: np.ndarray) -> None:
     """Rays that spread in each axial slice from what is dense in it."""
     rows, columns = np.indices(dense.shape[1:], np.float32)
-    rays = texture(rng, (1, 1, 64), 1).ravel() * rng.uniform(40, 300)
+    rays: np.ndarray = rng.uniform(40, 300) * texture(rng, (1, 1, 64), 1)[0, 0]
     for k in np.flatnonzero(dense.any(axis=(1, 2))):
         down, across = rows - rows[dense[k]].mean(), columns - columns[dense[k]].mean()
         ray = (np.arctan2(down, across) % np.pi * 20).astype(int)
@@ -156,12 +157,23 @@ def _smooth(hu: np.ndarray, axis: int, weight: float) -> None:
     view[1:] -= step
 
 
+def _halve(hu: np.ndarray, axis: int, first: int) -> None:
+    """Average pairs of voxels along `axis` from `first`, and interpolate back."""
+    view = np.moveaxis(hu, axis, 0)[first : hu.shape[axis] - first]
+    view[::2] = view[1::2] = (view[::2] + view[1::2]) / 2
+    _smooth(hu, axis, 0.25)
+
+
 def _thicken_slices(patch: Patch, rng: np.random.Generator) -> None:
-    if rng.random() < 0.5:
-        first = rng.integers(2)
-        pairs = patch.hu[first : len(patch.hu) - first].reshape(-1, 2, *patch.hu.shape[1:])
-        pairs[:] = pairs.mean(axis=1, keepdims=True)
-    _smooth(patch.hu, 0, rng.uniform(0.15, 0.3))
+    if rng.random() < 0.6:
+        _halve(patch.hu, 0, int(rng.integers(2)))
+    else:
+        _smooth(patch.hu, 0, rng.uniform(0.15, 0.3))
+
+
+def _coarsen_pixels(patch: Patch, rng: np.random.Generator) -> None:
+    for axis in (1, 2):
+        _halve(patch.hu, axis, int(rng.integers(2)))
 
 
 def _change_kernel(patch: Patch, rng: np.random.Generator) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from ctcrf.volume import Volume
 BANDS = [
     BandSettings(detail, bias) for detail, bias in product((0, 0.05, 0.1, 0.2), (-20, -10, 0, 10, 20, 30))
 ]
-_CHOICES = {
+_CHOICES: dict[str, tuple[Any, ...]] = {
     "percentile": (0, 30, 50, 85),
     "sigma_mm": (0.0, 1.0, 1.5),
     "level": (0, 2, 6, 12),

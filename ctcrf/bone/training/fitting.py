@@ -75,7 +75,7 @@ def _sample(examples: Sequence[Example], total: int, rows_of: Callable[[Example]
     rng, drawn = np.random.default_rng(0), []
     for example in examples:
         chance, *columns = rows_of(example)
-        count = min(-(-total // len(examples)), 3 * np.count_nonzero(chance))
+        count = min(-(-total // len(examples)), 3 * int(np.count_nonzero(chance)))
         rows = rng.choice(len(chance), count, p=chance / chance.sum()) if count else np.zeros(0, int)
         drawn.append([column[rows] for column in columns])
     return tuple(np.concatenate(column) for column in zip(*drawn, strict=True))

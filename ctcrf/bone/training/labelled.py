@@ -8,6 +8,7 @@ from ctcrf.bone.training.examples import UNKNOWN
 from ctcrf.bone.training.references import teacher_probability
 from ctcrf.bone.training.rules import large_pieces
 from ctcrf.bone.working import grow
+from ctcrf.errors import InputError
 from ctcrf.grid import canonical
 from ctcrf.io.scans import read_volume
 from ctcrf.network.runtime import Network
@@ -22,6 +23,11 @@ FOLDS = (
 _METAL_HU = 2500
 
 
+def is_partial(name: str) -> bool:
+    """Say whether a case's name marks it as having only some of its bones labelled."""
+    return name.startswith("partial")
+
+
 def read_scan(folder: Path, name: str) -> Volume:
     """Read one image of a case in canonical orientation."""
     return canonical(read_volume(folder / f"{name}.nii.gz"))
@@ -34,7 +40,7 @@ def training_labels(folder: Path, ct: Volume, teacher: Network) -> np.ndarray:
     labelled bone, beyond its edge. In partial labels, 0 holds only where the teacher finds nothing.
     """
     bone, probability = read_scan(folder, "bone").array > 0, teacher_probability(ct, teacher)
-    if folder.name.startswith("partial"):
+    if is_partial(folder.name):
         unknown = grow((probability > 0.1) | (ct.array > 250)) & ~bone
     else:
         omitted = large_pieces((probability > 0.5) & ~grow(bone), 0.1 / ct.voxel_ml)
@@ -46,3 +52,13 @@ def training_labels(folder: Path, ct: Volume, teacher: Network) -> np.ndarray:
 def fold_model_path(work: Path, fold: int) -> Path:
     """Return where the recipe leaves the model that has never seen the scans of `fold`."""
     return work / f"bone_fold{fold}.ctcrf"
+
+
+def held_out_model_path(work: Path, name: str) -> Path:
+    """Return the model of the fold that left out the case `name`."""
+    for fold, names in enumerate(FOLDS):
+        if name in names:
+            return fold_model_path(work, fold)
+    raise InputError(
+        f"Case {name} is in none of the recipe's folds. Measure it with --model instead of --work."
+    )

@@ -74,9 +74,9 @@ def _cut(folder: Path, shape: tuple[int, ...], rng: np.random.Generator) -> Patc
         np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r"))
         for name in ("hu", "code", "centres", "spacing")
     )
-    centre = np.unravel_index(rng.choice(centres), hu.shape) + rng.integers(-14, 15, 3)
+    voxel = np.unravel_index(rng.choice(centres), hu.shape) + rng.integers(-14, 15, 3)
     half = np.minimum(shape, hu.shape) // 2 - 4
-    centre = np.clip(centre, half, hu.shape - half) + 0.5
+    centre = np.clip(voxel, half, hu.shape - half) + 0.5
     frame = np.diag([1.0, 1.0, rng.choice([-1, 1])])
     if rng.random() < 0.7:  # The others stay as sharp as the scanner made them.
         child = rng.random() < 0.12

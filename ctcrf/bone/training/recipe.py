@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ctcrf.bone.training.labelled import FOLDS, read_scan, training_labels
-from ctcrf.bone.training.network import fit_network
+from ctcrf.bone.training.labelled import FOLDS, is_partial, read_scan, training_labels
+from ctcrf.bone.training.network import TUNING_RATE, fit_network, starting_network
 from ctcrf.bone.training.pool import store_scan
 from ctcrf.bone.training.references import make_reference, read_notes, teacher_probability, unwindow
 from ctcrf.bone.training.rules import certain_labels
@@ -93,8 +93,8 @@ class Recipe:
                 if not folder.exists():
                     ct = self.scan(f"bone/{name}")
                     store_scan(folder, ct, training_labels(self.data / "bone" / name, ct, teacher))
-                shares[folder] = 0.04 if "partial" in name or "crop" in name else 0.2
-            self._train(path, shares, _FOLD_STEPS, self.work / f"round{LAST_ROUND}.pt", 8e-4)
+                shares[folder] = 0.04 if is_partial(name) or "crop" in name else 0.2
+            self._train(path, shares, _FOLD_STEPS, self.work / f"round{LAST_ROUND}.pt", TUNING_RATE)
         return np.load(path)
 
     def _shares(self, number: int) -> dict[Path, float]:
@@ -114,8 +114,8 @@ class Recipe:
     def _train(
         self, path: Path, shares: dict[Path, float], steps: int, start: Path | None, rate: float
     ) -> None:
-        options = {"start": start, "rate": rate, "bfloat16": self.bfloat16, "progress": self.progress}
-        onnx = fit_network(shares, path.with_suffix(".pt"), steps=steps, **options)  # type: ignore[arg-type]
+        network, checkpoint = starting_network(start), path.with_suffix(".pt")
+        onnx = fit_network(network, shares, checkpoint, steps, rate, self.bfloat16, self.progress)
         with replacing(path) as scratch:
             np.save(scratch, onnx)
 

@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import NamedTuple, overload
+from typing import overload
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from ctcrf.bone.supervoxels import SupervoxelSettings
 from ctcrf.bone.training.calibration import BANDS, band_dice
 from ctcrf.bone.training.examples import Example, LabelledScan, Truth, load_labelled, make_example
 from ctcrf.bone.training.fitting import fit_crf
+from ctcrf.datasets import Case
 from ctcrf.errors import InputError
 from ctcrf.metrics import dice
 from ctcrf.network.runtime import Network
@@ -26,37 +27,30 @@ from ctcrf.volume import Volume
 TIERS = {"paper": METHODS["full"], "default": METHODS["default"]}
 
 
-class HeldOut(NamedTuple):
-    """Voxel Dice on a case that the classifiers were not fitted to, before and after retraining."""
-
-    case: int
-    before: float
-    after: float
-
-
 def retrain(
-    model: BoneModel, cases: Sequence[LabelledScan], held_out: Sequence[int] = (), progress: Progress = silent
-) -> tuple[BoneModel, list[HeldOut]]:
-    """Return `model` fitted to all `cases`, and how a fit without the `held_out` ones does on those."""
+    model: BoneModel,
+    cases: Sequence[LabelledScan],
+    held_out: Sequence[Case] = (),
+    progress: Progress = silent,
+) -> tuple[BoneModel, BoneModel]:
+    """Return `model` with its classifiers fitted to all `cases`, and to those that are not `held_out`."""
     if not cases:
-        raise InputError("There are no labelled scans to learn from.")
+        raise InputError("There are no completely labelled scans to learn from.")
+    settings = {name: model.tier(method).supervoxels for name, method in TIERS.items()}
     with tempfile.TemporaryDirectory(prefix="ctcrf-") as scratch:
         folders = [Path(scratch, str(number)) for number in range(len(cases))]
         for number, (case, folder) in enumerate(zip(cases, folders, strict=True)):
-            progress(f"Describing scan {number + 1} of {len(cases)}", 0.75 * number / len(cases))
-            settings = {name: model.tier(method).supervoxels for name, method in TIERS.items()}
+            progress(f"Describing scan {number + 1} of {len(cases)}", 0.8 * number / len(cases))
             describe(*load_labelled(case), settings, model.network(TIERS["default"]), folder)
-        scores = []
-        if held_out:
-            trial = _refit(
-                model, [f for n, f in enumerate(folders) if n not in held_out], part(progress, 0.75, 0.8)
-            )
-            for done, number in enumerate(held_out):
-                progress("Testing on held-out scans", 0.8 + 0.15 * done / len(held_out))
-                ct, labels = load_labelled(cases[number])
-                found = (m.predict(ct).array[labels <= 1] == 1 for m in (model, trial))
-                scores.append(HeldOut(number, *(dice(mask, labels[labels <= 1] == 1) for mask in found)))
-        return _refit(model, folders, part(progress, 0.95, 1)), scores
+        whole = _refit(model, folders, part(progress, 0.8, 0.9))
+        seen = [folder for case, folder in zip(cases, folders, strict=True) if case not in held_out]
+        return whole, _refit(model, seen, part(progress, 0.9, 1)) if held_out else whole
+
+
+def held_out_dice(case: LabelledScan, models: Sequence[BoneModel]) -> list[float]:
+    """Return each model's voxel Dice on a case."""
+    ct, labels = load_labelled(case)
+    return [dice((model.predict(ct).array == 1) & (labels <= 1), labels == 1) for model in models]
 
 
 def describe(
@@ -96,7 +90,8 @@ class Described(Sequence[Example]):
         if isinstance(index, slice):
             return Described(self._folders[index], self._tier)
         with np.load(self._folders[index] / f"{self._tier}.npz") as file:
-            return Example(*(kind(*(file[field.name] for field in fields(kind))) for kind in (Graph, Truth)))
+            graph, truth = ([file[field.name] for field in fields(kind)] for kind in (Graph, Truth))
+        return Example(Graph(*graph), Truth(*truth))
 
 
 def best_band(folders: Sequence[Path]) -> BandSettings:

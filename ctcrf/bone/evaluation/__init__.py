@@ -1,0 +1,1 @@
+"""Measuring a bone model: `ctcrf evaluate bone`."""
