@@ -1,6 +1,7 @@
 """Folders of labelled scans, in this project's layout, nnU-Net's or TotalSegmentator's."""
 
 import json
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -112,7 +113,11 @@ def _folder_case(folder: Path, job: JobName) -> Case | None:
         for name, file in _images(folder / "segmentations").items():
             if label := _label_for(name, job):
                 labels[file] = np.array([0] + 255 * [label], np.uint8)
-    return Case(folder.resolve().name, job, files["ct"], labels) if labels and "ct" in files else None
+    return (
+        Case(Path(os.path.abspath(folder)).name, job, files["ct"], labels)
+        if labels and "ct" in files
+        else None
+    )
 
 
 def _nnunet_cases(folder: Path, job: JobName) -> list[Case]:

@@ -92,9 +92,13 @@ def test_results_of_other_settings_or_scans_are_neither_reused_nor_replaced(coho
     assert not (cohort.folder / "Zoë/bone.stl").exists()
 
 
-def test_the_users_own_labels_in_the_output_folder_are_left_alone(cohort, cases):
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_the_users_own_labels_in_the_output_folder_are_left_alone(cohort, cases, overwrite):
     before = (cases / "Zoë/bone.nii.gz").read_bytes()
-    assert "no report says" in run(replace(cohort, folder=cases, formats=(".nii.gz",)))["Zoë"].message
+    assert (
+        "no report says"
+        in run(replace(cohort, folder=cases, formats=(".nii.gz",), overwrite=overwrite))["Zoë"].message
+    )
     assert (cases / "Zoë/bone.nii.gz").read_bytes() == before
 
 

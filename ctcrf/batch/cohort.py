@@ -79,16 +79,22 @@ class Cohort:
             write_csv(self._rows(outcomes), self.summary)
         return outcomes
 
+    def sweep(self) -> None:
+        """Remove what stopped workers left half written. No worker may be running."""
+        for entry in self.entries:
+            results.sweep(self.folder / entry.folder_name)
+        results.sweep(self.folder)
+
     def _prepare(self) -> None:
         check_formats([Path(self.job.name + kind) for kind in self.formats])
         if not self.job.inputs and not any(entry.files for entry in self.entries):
             choose_structures(self.only, self.job.structures)
+        self.sweep()
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(f"Cannot make the folder {self.folder}: {error.strerror}.") from error
         check_outputs([self.summary])
-        results.sweep(self.folder)
 
     def _task(self, entry: Entry) -> Task:
         if entry.problem:
@@ -109,7 +115,7 @@ class Cohort:
             for number, entry in enumerate(self.entries):
                 try:
                     task = self._task(entry)
-                    report = None if self.overwrite else results.earlier_report(task)
+                    report = results.earlier_report(task, self.overwrite)
                     if report and not results.missing(task):
                         yield number, Outcome(entry, "kept", " ".join(report["notes"]), report)
                         continue

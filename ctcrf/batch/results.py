@@ -6,6 +6,7 @@ unfinished work from other work, and replaces neither.
 
 import json
 import shutil
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from ctcrf.io.formats import RESULTS
 from ctcrf.pipeline import Task
 
 Report = dict[str, Any]
+_FIELDS = ("version", "job", "model", "settings", "scan", "structures", "notes")
 
 
 def report_path(task: Task) -> Path:
@@ -22,27 +24,29 @@ def report_path(task: Task) -> Path:
     return task.outputs[0]
 
 
-def earlier_report(task: Task) -> Report | None:
-    """Return the report that an earlier run of this very task left, or None if there are no results yet.
+def earlier_report(task: Task, overwrite: bool) -> Report | None:
+    """Return the report that an earlier run of this very task left, or None if it must start afresh.
 
     Raises:
-        InputError: If the folder holds results of another origin.
+        InputError: If the folder holds files that no cohort made or, without `overwrite`, that another made.
     """
     if not (present := _results(task)):
         return None
-    remedy = "Use another output folder, or --overwrite."
     try:
         report = json.loads(report_path(task).read_bytes())
-        made_from = {
-            key: report[key] for key in ("scan", "model", "settings", "version", "structures", "notes")
-        }
+        earlier = {key: report[key] for key in _FIELDS}
     except (OSError, ValueError, LookupError, TypeError) as error:
         raise InputError(
-            f"{present[0]} exists, and no report says that this run made it. {remedy}"
+            f"{present[0]} exists, and no report says that a cohort made it. Move it, or use another folder."
         ) from error
-    if changed := [key for key, value in task.provenance().items() if made_from.get(key, value) != value]:
-        raise InputError(f"The results in {present[0].parent} differ in {' and '.join(changed)}. {remedy}")
-    return dict(report)
+    if overwrite:
+        return None
+    if changed := [key for key, value in task.provenance().items() if earlier[key] != value]:
+        raise InputError(
+            f"The results in {present[0].parent} differ in {' and '.join(changed)}. "
+            "Use another output folder, or --overwrite."
+        )
+    return earlier
 
 
 def missing(task: Task) -> tuple[Path, ...]:
@@ -55,19 +59,18 @@ def finish(task: Task, overwrite: bool) -> Report:
     folder = report_path(task).parent
     try:
         folder.mkdir(exist_ok=True)
-        sweep(folder)
         if overwrite:
             return task.run(obsolete=_results(task))
         return replace(task, outputs=missing(task)).run()
     except OSError as error:
         raise InputError(f"Cannot write to {folder}: {error.strerror}.") from error
     finally:
-        if folder.is_dir() and not any(folder.iterdir()):
-            folder.rmdir()
+        with suppress(OSError):
+            folder.rmdir()  # Only if it is empty, after a failure.
 
 
 def sweep(folder: Path) -> None:
-    """Remove the scratch folders that a killed run left."""
+    """Remove the scratch folders that a killed run left in a folder."""
     for scratch in folder.glob(".ctcrf-*"):
         shutil.rmtree(scratch, ignore_errors=True)
 

@@ -72,8 +72,12 @@ def run(args: argparse.Namespace) -> None:
     if cohort.summary.exists():
         check_outputs([cohort.summary], [args.cases])
     budget = args.memory * 2**30 if args.memory else _SHARE_OF_FREE_MEMORY * memory_available()
-    with _executor(args, len(entries)) as executor, options.progress_bar() as progress:
-        outcomes = cohort.run(executor, memory_bytes=math.inf if args.dask else budget, progress=progress)
+    try:
+        with _executor(args, len(entries)) as executor, options.progress_bar() as progress:
+            outcomes = cohort.run(executor, memory_bytes=math.inf if args.dask else budget, progress=progress)
+    except KeyboardInterrupt:
+        cohort.sweep()
+        raise
     for outcome in outcomes:
         if outcome.message and outcome.status != "kept":
             print(f"{outcome.entry.name}: {outcome.message}", file=sys.stderr)
