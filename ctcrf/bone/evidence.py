@@ -49,8 +49,10 @@ def find_evidence(
 
     def run(rows: slice) -> None:
         reach = slice(max(rows.start - _HALO, 0), rows.stop + _HALO)
-        box = bounding_box(bright[reach], _HALO)
+        box = bounding_box(bright[reach], 4)
         if box is not None:
+            # Every slab pools on one lattice, wherever its first bright voxel happens to be.
+            box = tuple(slice(side.start - side.start % SIDE_MULTIPLE, side.stop) for side in box)
             logits = _logits(network, working.array[reach, box[1], box[2]])
             logits = logits[:, rows.start - reach.start : rows.stop - reach.start].clip(
                 -SUREST_LOGIT, SUREST_LOGIT

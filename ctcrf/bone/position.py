@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from ctcrf.bone.working import IN_PLANE, enclosed, grow
+from ctcrf.bone.working import IN_PLANE, coarse_shape, enclosed, grow
 from ctcrf.grid import resize_labels
 from ctcrf.volume import Volume
 
@@ -45,9 +45,8 @@ def find_neck(ct: Volume) -> float:
 
     The brain is known as a large patch of even soft tissue that bone encloses in an axial slice.
     """
-    steps_mm = np.maximum(ct.spacing[::-1], (8, 2.5, 2.5))
-    shape = np.ceil(ct.shape * ct.spacing[::-1] / steps_mm).astype(int)
-    hu = resize_labels(ct.array, tuple(shape))
+    shape = coarse_shape(ct, (8, 2.5, 2.5))
+    hu, steps_mm = resize_labels(ct.array, shape), ct.spacing[::-1] * ct.shape / shape
     inside = enclosed(grow(hu > 200, axes=(1, 2)))
     patches = ndimage.label(inside, IN_PLANE)[0][inside]
     area = np.bincount(patches, minlength=1)

@@ -14,12 +14,13 @@ from ctcrf.bone.model import BoneModel
 from ctcrf.bone.narrow_band import SLAB, SURE, BandSettings, cut_band
 from ctcrf.bone.parsing import parse_scan, survey_scan
 from ctcrf.bone.scores import paint_marks, working_scores
+from ctcrf.bone.working import occupied_box
 from ctcrf.errors import InputError
-from ctcrf.grid import resize_labels, restore
+from ctcrf.grid import canonical, resize_labels, restore
 from ctcrf.hounsfield import prepare_ct
 from ctcrf.progress import Progress, part, silent
 from ctcrf.structures import BONE, METAL
-from ctcrf.volume import Image, Volume, as_volume
+from ctcrf.volume import Box, Image, Volume, as_volume
 
 _TAUGHT_LOGIT = 4.0
 _ANCHORS = 150
@@ -63,7 +64,8 @@ class BoneSession:
 
     Attributes:
         corrections: What has been marked, oldest first. Where two disagree, the later one wins.
-        parse: The scan's supervoxels and their features.
+        box: The block of the canonical scan that is more than air.
+        parse: Its supervoxels and their features.
         energy: Their CRF.
     """
 
@@ -79,8 +81,9 @@ class BoneSession:
         self._method, self._model = method_named(method), model or BoneModel.load()
         neck_point = None if neck is None else _as_points(neck, "The neck landmark")[0]
         volume = as_volume(image)
-        self._ct = prepare_ct(volume)
         self._grid = volume.with_array(np.broadcast_to(np.uint8(0), volume.shape))
+        self._upright = canonical(self._grid)
+        self.box, self._ct = _occupied(prepare_ct(volume))
         self._tier = self._model.tier(self._method)
         survey = survey_scan(self._ct, self._model.network(self._method), part(progress, 0, 0.55))
         self.parse = parse_scan(survey, self._tier.supervoxels, neck_point, part(progress, 0.55, 0.8))
@@ -96,10 +99,11 @@ class BoneSession:
 
     def labels(self) -> Volume:
         """Return the present result on the input's grid: 1 bone, 2 metal."""
-        labels = self._bone.copy()
-        labels.ravel()[self._metal] = METAL.label
+        labels = np.zeros(self._upright.shape, np.uint8)
+        labels[self.box] = self._bone
+        labels[self.box][np.unravel_index(self._metal, self._ct.shape)] = METAL.label
         for points, bone in self.corrections:
-            labels[tuple(_voxels(self._ct, points).T)] = BONE.label * bone
+            labels[tuple(_voxels(self._upright, points).T)] = BONE.label * bone
         return restore(labels, self._grid)
 
     def probability(self) -> Volume:
@@ -125,7 +129,7 @@ class BoneSession:
 
     def set_corrections(self, corrections: Iterable[tuple[ArrayLike, bool]]) -> None:
         """Replace all corrections by these (points, bone) pairs, oldest first, and solve once."""
-        self.corrections = [Correction(self._inside(points), bool(bone)) for points, bone in corrections]
+        self.corrections = [Correction(self._checked(points), bool(bone)) for points, bone in corrections]
         self._solve()
 
     def learn(self) -> BoneModel:
@@ -150,13 +154,11 @@ class BoneSession:
         lessons = crf.lessons.extended(points[np.r_[anchors, taught]], np.r_[np.zeros(len(anchors)), changes])
         return self._model.with_tier(self._method, replace(self._tier, crf=replace(crf, lessons=lessons)))
 
-    def _inside(self, points: ArrayLike) -> np.ndarray:
+    def _checked(self, points: ArrayLike) -> np.ndarray:
         points = _as_points(points, "A mark")
-        indices = np.round(self._ct.to_index(points))
-        inside = ((indices >= 0) & (indices < self._ct.shape)).all(axis=1)
-        if not inside.any():
+        if not len(_voxels(self._upright, points)):
             raise InputError("The mark lies outside the scan. Points are in LPS millimetres.")
-        return points[inside]
+        return points
 
     def _fixed(self) -> dict[int, bool]:
         regions = self.parse.regions
@@ -179,8 +181,17 @@ class BoneSession:
         self._scores = scores
 
     def _on_input_grid(self, values: np.ndarray) -> Volume:
-        working = self.parse.survey.paste(self.parse.regions.paint(values))
-        return restore(resize_labels(working, self._ct.shape), self._grid)
+        whole = np.zeros(self._upright.shape, values.dtype)
+        whole[self.box] = resize_labels(
+            self.parse.survey.paste(self.parse.regions.paint(values)), self._ct.shape
+        )
+        return restore(whole, self._grid)
+
+
+def _occupied(ct: Volume) -> tuple[Box, Volume]:
+    box = occupied_box(ct)
+    block = ct.crop(box)
+    return box, block.with_array(block.array.copy())
 
 
 def _as_points(points: ArrayLike, what: str) -> np.ndarray:
@@ -193,4 +204,6 @@ def _as_points(points: ArrayLike, what: str) -> np.ndarray:
 
 
 def _voxels(grid: Volume, points: np.ndarray) -> np.ndarray:
-    return np.clip(np.round(grid.to_index(points)).astype(int), 0, np.subtract(grid.shape, 1))
+    """Return the [k, j, i] voxels of those points that lie on the grid."""
+    indices = np.round(grid.to_index(points))
+    return indices[((indices >= 0) & (indices < grid.shape)).all(axis=1)].astype(int)

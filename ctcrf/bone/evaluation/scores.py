@@ -39,7 +39,7 @@ def score_session(session: BoneSession, labels: np.ndarray) -> Scores:
     from sklearn.metrics import precision_recall_fscore_support, roc_auc_score
 
     survey, regions = session.parse.survey, session.parse.regions
-    fractions = working_labels(labels, survey.working.shape)
+    fractions = working_labels(labels[session.box], survey.working.shape)
     truth = find_truth(survey, regions, *fractions)
     majority, volume = truth.fraction > 0.5, truth.known_ml
     counted = precision_recall_fscore_support(

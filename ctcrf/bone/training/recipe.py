@@ -23,7 +23,7 @@ from ctcrf.progress import Progress, silent
 from ctcrf.volume import Volume
 
 _RENDERINGS = 6
-_ROUND_STEPS = (2500, 5000, 14000)
+_ROUND_STEPS = (2500, 5000, 20000)
 LAST_ROUND = len(_ROUND_STEPS)
 _FOLD_STEPS = 2000
 _SMALL_SCAN_SHARE = 0.35

@@ -100,13 +100,21 @@ def make_reference(
     bone = ~dropped[pieces]
     # Thin bone, which the teacher tends to miss, continues from bone that it has found.
     unknown = grow(bone, 2) & ~bone & (probability > 0.15) & (ct.array > 200)
-    if not notes.cortex_hu:  # Where a teacher hesitates amid bone, it has most likely bridged a disc.
-        unknown |= ~grow(~bone, axes=(1, 2)) & (probability < 0.8) & (np.abs(ct.array - 120) < 90)
+    if not notes.cortex_hu:
+        unknown |= _possible_discs(ct, bone, probability)
     for box in notes.metal:
         unknown[_box(box)] |= grow(ct.array[_box(box)] > _DENSE_HU)
     for box in notes.unsure:
-        unknown[_box(box)] |= grow(bone | (ct.array > 150))[_box(box)]
+        unknown[_box(box)] |= grow(bone | (ct.array > 120))[_box(box)]
     return np.where(unknown & ~excluded, UNKNOWN, bone).astype(np.uint8)
+
+
+def _possible_discs(ct: Volume, bone: np.ndarray, probability: np.ndarray) -> np.ndarray:
+    """Find where a teacher may have bridged a disc: amid bone, where it hesitates or the slice is a dim one."""
+    hu = ndimage.gaussian_filter(ct.array.astype(np.float32), (0, *(2 / ct.spacing[1::-1])))
+    valley = ndimage.grey_closing(hu, (2 * round(4 / ct.spacing[2]) + 1, 1, 1)) - hu > 15
+    amid = ~grow(~bone, round(3 / ct.spacing[0]), (1, 2))
+    return amid & (hu > 30) & (hu < 260) & (valley | (probability < 0.8))
 
 
 def _box(limits: list[int]) -> Box:
