@@ -123,8 +123,10 @@ def _tune(crf: SupervoxelCrf, examples: Sequence[Example], method: Method) -> Su
         candidates, key=lambda c: sum(e.truth.dice(c.unary_logit(e.graph, method) > 0) for e in examples)
     )
     energies = [(crf.energy(example.graph, method), example.truth) for example in examples]
-    smoothness = max(
-        _SMOOTHNESS,
-        key=lambda s: sum(truth.dice(replace(e, costs=s * e.costs).solve()) for e, truth in energies),
-    )
+    dice = {
+        s: np.mean([truth.dice(replace(e, costs=s * e.costs).solve()) for e, truth in energies])
+        for s in _SMOOTHNESS
+    }
+    # Of equally good ones, the strongest carries a user's correction farthest.
+    smoothness = max(s for s in dice if dice[s] > max(dice.values()) - 0.001)
     return replace(crf, smoothness=np.array(smoothness))
