@@ -16,6 +16,7 @@ GRADIENT_BINS = 45
 ABSENT = -1
 """In place of a given label: the voxel is no part of the field."""
 _SETTLED = 0.01
+_Graph = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -72,9 +73,9 @@ class Field:
         _count(self.choices, self.neighbours, self.bins, self.strength, marginals.astype(np.float32), counts)
         return counts + counts[::-1].transpose(0, 2, 1)
 
-    def _arrays(self, scores: np.ndarray, table: np.ndarray) -> tuple[np.ndarray, ...]:
-        potentials = (np.ascontiguousarray(array, np.float32) for array in (scores, table))
-        return self.choices, self.neighbours, self.bins, self.strength, *potentials
+    def _arrays(self, scores: np.ndarray, table: np.ndarray) -> _Graph:
+        scores, table = (np.ascontiguousarray(array, np.float32) for array in (scores, table))
+        return self.choices, self.neighbours, self.bins, self.strength, scores, table
 
 
 def softmax(scores: np.ndarray) -> np.ndarray:

@@ -148,7 +148,7 @@ class _Shape:
         self.drawn = np.concatenate([drawn, np.full_like(drawn[:1], -LIMIT_MM)])
         self.error = np.concatenate([drawn - self.network[indices], np.zeros_like(drawn[:1])])
         self.soft = np.concatenate([soft, soft[:1]])
-        self.holds = (self.drawn > 0).any(axis=(1, 2)).astype(np.float32)
+        self.holds = np.array([(section > 0).any() for section in self.drawn], np.float32)
         levels = np.arange(own.shape[axis])
         above = np.searchsorted(indices, levels)
         sides = np.stack([above - 1, above]) % (len(indices) + 1)

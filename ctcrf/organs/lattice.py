@@ -108,7 +108,7 @@ def _commonest(start: int, stop: int, known: np.ndarray, factors: np.ndarray, ou
                                 label = np.int64(known[c, b, a])
                                 counts[label] += change if label else 0
                                 if change > 0 and label and (counts[label], -label) > (counts[best], -best):
-                                    best = label
+                                    best = int(label)
                 out[k, j, i] = best
 
 

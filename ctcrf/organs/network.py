@@ -1,6 +1,7 @@
 """The network's evidence: where each of the five organs probably is."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from scipy import ndimage
@@ -9,7 +10,7 @@ from ctcrf.grid import resize, resize_labels
 from ctcrf.network.runtime import Network
 from ctcrf.organs.filters import interpolate
 from ctcrf.organs.lattice import Lattice
-from ctcrf.organs.window import CLASSES, body_box, network_input
+from ctcrf.organs.window import CLASSES, GALLBLADDER, LIVER, body_box, network_input
 from ctcrf.progress import Progress, silent
 from ctcrf.volume import Box, Volume, bounding_box
 
@@ -20,7 +21,11 @@ SURE = 10.0
 """The largest log-odds."""
 _SECOND_SPACING_MM = 2.75
 _CONTEXT_MM = 24.0
+_FAINT = 0.05
+_SLAB = 9 * SIDE
+_GAP_MM = 150.0
 _LEAST_ML = np.array([0, 150, 15, 15, 0.3, 15])
+"""By label: a smaller find is no organ. The second row holds where the scan's end cuts it."""
 _LEAST_CUT_ML = np.array([0, 10, 2, 2, 0.3, 3])
 
 
@@ -74,25 +79,30 @@ def find_organs(lattice: Lattice, network: Network, progress: Progress = silent)
 
 
 def _look(lattice: Lattice, network: Network, box: Box, spacing_mm: float) -> OrganMap:
+    """Run the network over a box, in overlapping slabs if it is long."""
     hu = lattice.ct.array[box]
     shape = np.maximum(np.round(hu.shape * lattice.spacing / spacing_mm), 1).astype(int)
     before = -shape % SIDE // 2
     block = np.pad(network_input(resize(hu, tuple(shape))), np.column_stack([before, -shape % SIDE - before]))
-    return OrganMap(box, network(block)[:, *map(slice, before, before + shape)])
+    logits = np.empty((CLASSES, *block.shape), np.float32)
+    edges = np.linspace(0, len(block) // SIDE, -(-len(block) // _SLAB) + 1).astype(int) * SIDE
+    for start, stop in pairwise(edges):
+        low = max(start - SIDE, 0)
+        logits[:, start:stop] = network(block[low : stop + SIDE])[:, start - low : stop - low]
+    return OrganMap(box, logits[:, *map(slice, before, before + shape)])
 
 
 def _plausible(logits: OrganMap, lattice: Lattice) -> np.ndarray:
-    """Label the voxels, keeping of each organ only its main piece and other large ones."""
+    """Label the voxels of one abdomen, keeping of each organ only its main piece and other large ones."""
     values = logits.values
     labels = np.zeros(values.shape[1:], np.uint8)
     some = values[1:].max(0) > values[0]
     labels[some] = values[:, some].argmax(0)
-    voxel_ml = lattice.ct.crop(logits.box).array.size * lattice.ct.voxel_ml / labels.size
-    ends = [
-        k
-        for k, cut in [(0, logits.box[0].start == 0), (-1, logits.box[0].stop == lattice.ct.shape[0])]
-        if cut
-    ]
+    part = lattice.ct.crop(logits.box)
+    _keep_one_abdomen(labels, part.shape[0] * lattice.spacing[0] / len(labels))
+    voxel_ml = part.array.size * part.voxel_ml / labels.size
+    at_ends = [(0, logits.box[0].start == 0), (-1, logits.box[0].stop == lattice.ct.shape[0])]
+    ends = [k for k, is_end in at_ends if is_end]
     for label in range(1, CLASSES):
         box = bounding_box(labels == label)
         if box is None:
@@ -102,23 +112,36 @@ def _plausible(logits: OrganMap, lattice: Lattice) -> np.ndarray:
         least = (_LEAST_CUT_ML if (labels[ends] == label).any() else _LEAST_ML)[label]
         keep = np.r_[True, (sizes >= 0.3 * sizes.max()) & (sizes.max() >= least)]
         labels[box][~keep[pieces]] = 0
+    if not ((labels == LIVER).any() or (labels[ends] == GALLBLADDER).any()):
+        labels[labels == GALLBLADDER] = 0
     return labels
 
 
+def _keep_one_abdomen(labels: np.ndarray, slice_mm: float) -> None:
+    """Clear the slices that a long gap parts from the fullest run of slices with organs."""
+    counts = np.count_nonzero(labels, axis=(1, 2))
+    occupied = np.flatnonzero(counts)
+    runs = np.split(occupied, np.flatnonzero(np.diff(occupied) * slice_mm > _GAP_MM) + 1)
+    for run in sorted(runs, key=lambda run: -counts[run].sum())[1:]:
+        labels[run] = 0
+
+
 def _log_odds(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Set each organ against all else, and rule out what is not joined to its plausible pieces."""
+    """Set each organ against all else. What is not joined to its plausible pieces goes to the next best."""
     odds = np.exp(np.maximum(logits - logits.max(0), -2 * SURE))
+    for label in range(1, CLASSES):
+        likely = odds[label] > _FAINT
+        box = bounding_box(likely)
+        if box is None:
+            continue
+        pieces, count = ndimage.label(likely[box])
+        stray = np.bincount(pieces[labels[box] == label], minlength=count + 1) == 0
+        stray[0] = False
+        odds[label][box][stray[pieces]] = 1e-3
     total = odds.sum(0)
     result = np.full(logits.shape, -SURE, np.float32)
     for label in range(1, CLASSES):
-        box = bounding_box(labels == label, 12)
-        if box is None:
-            continue
-        own = np.clip(np.log(odds[label][box] / (total[box] - odds[label][box] + 1e-6)), -SURE, SURE)
-        rejected = (own > -1) & (labels[box] != label)
-        if rejected.any():
-            pieces, count = ndimage.label(own > -3)
-            joined = np.bincount(pieces[labels[box] == label], minlength=count + 1) > 0
-            own = np.where(joined[pieces], own, np.minimum(own, -3))
-        result[label][box] = own
+        if box := bounding_box(labels == label, 12):
+            own = odds[label][box]
+            result[label][box] = np.clip(np.log(own / (total[box] - own + 1e-6)), -SURE, SURE)
     return result

@@ -113,7 +113,9 @@ class OrganSession:
                 self._segmenter = PaperSegmenter(ct, self._lattice, points, self.model.population, method)
         self.changed_ml = 0.0
         self._result: np.ndarray | None = None
-        self.set_labels(None)
+        self._prediction: Prediction | None = None
+        self.labels = self._grid
+        self.slices: list[Slice] = []
 
     @cached_property
     def _organs(self) -> OrganMap:
@@ -121,11 +123,9 @@ class OrganSession:
 
     def set_labels(self, labels: "Image | None", slices: Iterable[Slice] = ()) -> None:
         """Replace all of the user's labels. Zeros in `slices` are background, and elsewhere unknown."""
-        slices = annotation.checked_slices(slices, self._grid)
-        array = self._grid.array if labels is None else annotation.placed(as_volume(labels), self._grid)
-        array.flags.writeable = False
-        self.labels, self.slices = self._grid.with_array(array), slices
-        self._prediction: Prediction | None = None
+        self._keep(
+            self._grid.array if labels is None else annotation.placed(as_volume(labels), self._grid), slices
+        )
 
     def set_slice(self, plane: str, index: int, labels: ArrayLike) -> None:
         """Make a slice complete, with 2D labels shaped as it is in the scan's array."""
@@ -135,7 +135,7 @@ class OrganSession:
         if section.shape != target.shape:
             raise InputError(f"A {plane} slice has shape {target.shape}, not {section.shape}.")
         target[...] = section
-        self.set_labels(self._grid.with_array(array), [*self.slices, (plane, index)])
+        self._keep(array, [*self.slices, (plane, index)])
 
     def remove_slice(self, plane: str, index: int) -> None:
         """Forget a slice and its labels, except where other complete slices cross it."""
@@ -145,7 +145,7 @@ class OrganSession:
         for other, place in remaining:
             at = (slice(None),) * plane_axis(self._grid, other) + (place,)
             array[at] = self.labels.array[at]
-        self.set_labels(self._grid.with_array(array), remaining)
+        self._keep(array, remaining)
 
     def update(self, progress: Progress = silent) -> Volume:
         """Retrain from the last state, and return uint8 labels on the scan's grid, the user's unchanged."""
@@ -230,6 +230,11 @@ class OrganSession:
             session.set_labels(restore(arrays["labels"], grid), slices)
             session._segmenter.state = under("state", arrays)
         return session
+
+    def _keep(self, array: np.ndarray, slices: Iterable[Slice]) -> None:
+        self.slices = annotation.checked_slices(slices, self._grid)
+        array.flags.writeable = False
+        self.labels, self._prediction = self._grid.with_array(array), None
 
     def _fingerprint(self) -> list[float]:
         """Return the mean HU of 4 x 4 x 4 parts of the scan, which tells scans apart and shows nothing."""

@@ -8,6 +8,7 @@ LOW_HU, HIGH_HU = -125, 240
 """The range that all training scans have in common. True and clipped HU look the same through it."""
 CLASSES = 6
 """Background and the five organs, numbered as in `structures.ORGAN_STRUCTURES`."""
+LIVER, RIGHT_KIDNEY, LEFT_KIDNEY, GALLBLADDER, SPLEEN = range(1, CLASSES)
 _BODY_STEP_MM = 6.0
 
 

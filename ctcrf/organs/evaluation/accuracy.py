@@ -83,6 +83,6 @@ def _summary(scores: np.ndarray) -> list[str]:
     distances = scores[:, 2][~np.isnan(scores[:, 2])]
     median = float(np.median(distances)) if len(distances) else np.nan
     return [
-        *tables.figures([*dice, tables.mean(dice), tables.mean(surface)], 3),
+        *tables.figures(np.r_[dice, tables.mean(dice), tables.mean(surface)], 3),
         *tables.figures([median], 1),
     ]

@@ -5,7 +5,7 @@ the aligned grid and pooled over patients; Dice is per patient, then per organ, 
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -54,7 +54,7 @@ _THIRD = {
     "crf-IH": (83.8, 78.0, 39.1, 42.5, 50.2, 67.3, 60.1, 81.0),
     "crf-ILH": (85.7, 74.9, 64.9, 83.8, 91.9, 78.2, 80.0, 83.4),
 }
-_CONFUSIONS = {
+_CONFUSIONS: dict[str, list[tuple[float, ...]]] = {
     "crf-IL": [
         (98.2, 0.9, 0.2, 0.2, 0.1, 0.2), (9.0, 90.5, 0, 0.2, 0.2, 0.1), (22.0, 0, 72.9, 0, 0, 5.1),
         (15.9, 8.5, 0.2, 75.4, 0, 0), (69.9, 10.4, 0, 0, 19.7, 0), (8.1, 1.1, 1.4, 0, 0, 89.3),
@@ -102,7 +102,7 @@ def report_experiments(
         [
             _accuracy_table("Table 1a: trained on a pair of the patient's slices", within, _FIRST),
             _accuracy_table("Table 1b: trained on other patients", across, _THIRD),
-            *(_confusion_table(name, sum(within[name])) for name in _CONFUSIONS),
+            *(_confusion_table(name, np.sum(within[name], 0)) for name in _CONFUSIONS),
         ]
     )
 
@@ -168,7 +168,7 @@ def _default_results(case: Labelled, model: OrganModel, pair: np.ndarray) -> tup
     return alone, guided
 
 
-def _accuracy_table(title: str, counts: Counts, published: dict[str, tuple[float, ...]]) -> str:
+def _accuracy_table(title: str, counts: Counts, published: Mapping[str, Sequence[float]]) -> str:
     rows = []
     for name, matrices in counts.items():
         dice = tables.mean(tables.mean([tables.dice_by_organ(matrix) for matrix in matrices]))
@@ -182,9 +182,7 @@ def _accuracy_table(title: str, counts: Counts, published: dict[str, tuple[float
 
 def _confusion_table(name: str, counts: np.ndarray) -> str:
     shares = 100 * counts / np.maximum(counts.sum(1, keepdims=True), 1)
-    rows = [
-        [title, *_beside(*both)] for title, *both in zip(_CLASSES, shares, _CONFUSIONS[name], strict=True)
-    ]
+    rows = [[title, *_beside(shares[n], _CONFUSIONS[name][n])] for n, title in enumerate(_CLASSES)]
     return tables.table(
         f"Table 2: confusion of {name} in per cent, ours (the paper's)",
         ["True, predicted as", *_CLASSES],

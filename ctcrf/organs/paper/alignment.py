@@ -7,6 +7,7 @@ from scipy import ndimage
 from ctcrf.errors import InputError
 from ctcrf.grid import resample
 from ctcrf.organs.methods import LANDMARKS
+from ctcrf.organs.window import RIGHT_KIDNEY
 from ctcrf.volume import Volume, bounding_box
 
 SHAPE = (75, 200, 150)
@@ -38,14 +39,14 @@ def find_landmarks(ct: Volume, organs: Volume) -> np.ndarray:
         raise InputError("No organ was found by which to align the scan. Give the six landmarks.")
     middle = [(side.start + side.stop - 1) / 2 for side in box]
     top, bottom = organs.to_world([[box[0].stop - 0.5, *middle[1:]], [box[0].start - 0.5, *middle[1:]]])
-    kidney = bounding_box(organs.array == 2)
+    kidney = bounding_box(organs.array == RIGHT_KIDNEY)
     centre = ct.to_index(organs.to_world([kidney[0].stop - 1 if kidney else middle[0], *middle[1:]]))
     k, row, column = np.clip(np.rint(centre), 0, np.array(ct.shape) - 1).astype(int)
     smoothed = ndimage.gaussian_filter(np.clip(ct.array[k], -125, 100).astype("f4"), 2 / ct.spacing[1::-1])
     pieces, _ = ndimage.label(smoothed > -55)
     trunk = [box for box in ndimage.find_objects(pieces) if _spans(box, row, column, ct)]
     low = np.min([[side.start for side in box] for box in trunk] or [[0, 0]], axis=0)
-    high = np.max([[side.stop for side in box] for box in trunk] or [ct.shape[1:]], axis=0)
+    high = np.max([[side.stop for side in box] for box in trunk] or [list(ct.shape[1:])], axis=0)
     j, i = (low + high) / 2
     return np.vstack(
         [top, bottom, ct.to_world([[k, j, low[1]], [k, j, high[1]], [k, low[0], i], [k, high[0], i]])]

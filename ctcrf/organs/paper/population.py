@@ -134,7 +134,10 @@ def learn_vocabulary(
         occupancy.sum((0, 2, 3, 4)),
         {label: np.vstack(rows) for label, rows in sorted(samples.items())},
     )
-    mixtures = {n: choose_mixture(*occupancy[:, n], settings.gaussians[n], settings.diagonal) for n in joined}
+    mixtures = {
+        n: choose_mixture(occupancy[0, n], occupancy[1, n], settings.gaussians[n], settings.diagonal)
+        for n in joined
+    }
     patches = features.learn_words(
         {n: rows[:, :25] for n, rows in joined.items()}, sizes, settings.appearance_words
     )
@@ -156,7 +159,8 @@ def fit_population(
     progress("Learning the paper's features", 0.0)
     words, count = learn_vocabulary(patient, numbers, settings), len(numbers)
     rng, needed = np.random.default_rng(0), "".join(sorted(set("".join(feature_sets))))
-    samples, blocks = [], []
+    samples: list[Block] = []
+    blocks: list[Block] = []
     for number in range(count):
         progress("Learning the paper's features", 0.2 + 0.3 * number / count)
         hu, labels = patient(numbers[number])
@@ -193,7 +197,9 @@ def _sample_voxels(scan: Block, count: int, rng: np.random.Generator) -> Block:
 
 def _sample_block(scan: Block, rng: np.random.Generator) -> Block:
     """Cut a block anywhere or, half of the time, around an organ."""
-    pool = np.flatnonzero(scan.classes == rng.integers(1, CLASSES)) if rng.random() < 0.5 else []
+    pool = (
+        np.flatnonzero(scan.classes == rng.integers(1, CLASSES)) if rng.random() < 0.5 else np.empty(0, int)
+    )
     centre = np.unravel_index(rng.choice(pool) if len(pool) else rng.integers(scan.hu.size), scan.hu.shape)
     starts = np.clip(np.subtract(centre, np.array(_BLOCK) // 2), 0, np.subtract(scan.hu.shape, _BLOCK))
     box = tuple(map(slice, starts, starts + _BLOCK))

@@ -5,10 +5,19 @@ import numpy as np
 from ctcrf.grid import resize
 from ctcrf.network.patches import random_frame
 from ctcrf.organs.training.store import StoredScan
-from ctcrf.organs.window import CLASSES, HIGH_HU, LOW_HU, network_input
+from ctcrf.organs.window import (
+    CLASSES,
+    GALLBLADDER,
+    HIGH_HU,
+    LEFT_KIDNEY,
+    LIVER,
+    LOW_HU,
+    RIGHT_KIDNEY,
+    SPLEEN,
+    network_input,
+)
 from ctcrf.parallel import compiled
 
-_LIVER, _RIGHT_KIDNEY, _LEFT_KIDNEY, _GALLBLADDER, _SPLEEN = range(1, CLASSES)
 _CENTRED_ON = np.array([0.14, 0.24, 0.1, 0.12, 0.24, 0.16])
 _SWELLING = [(1, 70, -0.25, 0.25), (2, 45, -0.25, 0.25), (3, 45, -0.25, 0.25), (4, 28, -0.7, 0.45)]
 _SWELLING += [(5, 65, -0.35, 0.5)]  # organ, reach in mm, least and most growth
@@ -23,7 +32,7 @@ def draw_patch(
     voxel_mm = scan.ct.spacing[::-1]
     chance = _CENTRED_ON * [len(points) > 0 for points in scan.points] + 1e-9
     points = scan.points[rng.choice(CLASSES, p=chance / chance.sum())]
-    half_mm, extent_mm = np.array(shape) * spacing_mm / 2, scan.ct.shape * voxel_mm
+    half_mm, extent_mm = np.array(shape) * spacing_mm / 2, voxel_mm * scan.ct.shape
     centre = rng.choice(points) * voxel_mm if len(points) else extent_mm / 2
     inset = np.minimum(0.75 * half_mm, extent_mm / 2)
     centre = np.clip(centre + rng.uniform(-0.6, 0.6, 3) * half_mm, inset, extent_mm - inset)
@@ -79,7 +88,7 @@ def _contrast(scan: StoredScan, rng: np.random.Generator) -> tuple[np.ndarray, n
         curves[0] = np.interp(_HU, [LOW_HU, 100, 170, HIGH_HU], [LOW_HU, 100, 230, HIGH_HU])
     elif phase < 0.75:  # portal or late, with a fatty liver now and then
         means[1:] += rng.normal(0, 1, 4)[[0, 1, 1, 2, 3]] * [20, 30, 30, 10, 20]
-        means[_LIVER] = rng.uniform(0, 45) if rng.random() < 0.12 else means[_LIVER]
+        means[LIVER] = rng.uniform(0, 45) if rng.random() < 0.12 else means[LIVER]
     for organ in range(1, CLASSES):
         old, new, spread = max(scan.mean_hu[organ], 0), max(means[organ], -10), texture[organ]
         if phase < 0.75:
@@ -87,7 +96,7 @@ def _contrast(scan: StoredScan, rng: np.random.Generator) -> tuple[np.ndarray, n
             values = [LOW_HU, -80, max(new - 40 * spread, -60), new + 400 * spread]
             curves[organ] = np.interp(_HU, knots, values)
     renamed = np.arange(CLASSES, dtype=np.uint8)
-    for organ, chance in [(_GALLBLADDER, 0.08), (_RIGHT_KIDNEY, 0.02), (_LEFT_KIDNEY, 0.03), (_SPLEEN, 0.02)]:
+    for organ, chance in [(GALLBLADDER, 0.08), (RIGHT_KIDNEY, 0.02), (LEFT_KIDNEY, 0.03), (SPLEEN, 0.02)]:
         if rng.random() < chance:
             curves[organ], renamed[organ] = _FAT_HU + 0.1 * (_HU - scan.mean_hu[organ]), 0
     return curves, renamed
@@ -96,12 +105,12 @@ def _contrast(scan: StoredScan, rng: np.random.Generator) -> tuple[np.ndarray, n
 def _add_lesions(hu: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> None:
     """Put tumours in the liver, cysts in the kidneys and stones in the gallbladder."""
     kinds = [
-        (_LIVER, 0.25, 11, -55, 10),
-        (_RIGHT_KIDNEY, 0.15, 5, -110, -20),
-        (_LEFT_KIDNEY, 0.15, 5, -110, -20),
+        (LIVER, 0.25, 11, -55, 10),
+        (RIGHT_KIDNEY, 0.15, 5, -110, -20),
+        (LEFT_KIDNEY, 0.15, 5, -110, -20),
     ]
-    for organ, chance, largest, darkest, brightest in [*kinds, (_GALLBLADDER, 0.2, 4, 40, 250)]:
-        voxels = np.flatnonzero(labels == organ) if rng.random() < chance else []
+    for organ, chance, largest, darkest, brightest in [*kinds, (GALLBLADDER, 0.2, 4, 40, 250)]:
+        voxels = np.flatnonzero(labels == organ) if rng.random() < chance else np.empty(0, int)
         for voxel in rng.choice(voxels, rng.integers(1, 4)) if len(voxels) else []:
             radii, centre = (
                 rng.uniform(1.5, largest) * rng.uniform(0.8, 1.2, 3),

@@ -78,7 +78,7 @@ def fit_network(
             extras if n == 0 and extras and rng.random() < _EXTRA_SHARE * count else scans
             for n in range(count)
         ]
-        patches = [draw_patch(opened(p[rng.integers(len(p))]), rng, shape, SPACING_MM) for p in pools]
+        patches = [draw_patch(opened(p[int(rng.integers(len(p)))]), rng, shape, SPACING_MM) for p in pools]
         images, labels = map(np.stack, zip(*patches, strict=True))
         return images, _scored_voxels(labels.ravel(), rng)
 

@@ -67,7 +67,9 @@ def collect_examples(patient: Patient, number: int, patients: int, progress: Pro
         for label, box in DefaultSegmenter(patient.lattice, organs, untrained()).boxes(known).items():
             if label >= CLASSES or hidden[label]:
                 evidence = Evidence(patient.lattice, organs, label, box)
-            elif (evidence := seen.get(label)) is None or evidence.box != box:
+            elif label in seen and seen[label].box == box:
+                evidence = seen[label]
+            else:
                 evidence = seen[label] = Evidence(patient.lattice, organs, label, box)
             tables.append(_rows(Guidance(evidence, known.crop(box)), patient.truth[box] == label, rows, rng))
     return np.concatenate(tables)
@@ -116,7 +118,7 @@ def _field(
 ) -> tuple[Field, np.ndarray, np.ndarray]:
     """Return a field over five organs as prediction meets it, its unary scores, and its true marginals."""
     truth = np.where(patient.truth < CLASSES, patient.truth, np.uint8(0))
-    known = simulate(truth, patient.lattice.spacing, "even", rng.integers(8), rng)
+    known = simulate(truth, patient.lattice.spacing, "even", int(rng.integers(8)), rng)
     prediction = DefaultSegmenter(patient.lattice, patient.organs, weights).unary_prediction(known)
     field, scores, voxels = open_field(prediction)
     second = truth[prediction.box].take(voxels) == field.choices[:, 1]
