@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ctcrf import InputError, Volume
+from ctcrf import InputError, Volume, grid
 from ctcrf.pet import resolution
 from ctcrf.pet.bilinear import TABLE, Bilinear
 from ctcrf.pet.projector import ANGLES_PER_SUBSET, projection_subsets
@@ -42,7 +42,7 @@ def test_the_map_on_the_pet_grid_has_the_resolution_and_keeps_its_place():
     line = np.zeros((4, 90, 90), np.float32)
     line[:, 30:60, :] = 1
     fine = Volume.from_array(line, (1, 1, 5))
-    edge = resolution.sample(resolution.blur(fine, 8), fine)[2, :45, 45]
+    edge = resolution.sample(resolution.blur(grid.resample(fine, (4, 4, 5)), 8), fine)[2, :45, 45]
     spread, places = np.diff(edge), np.arange(44) + 0.5
     centre = np.average(places, weights=spread)
     assert centre == pytest.approx(29.5, abs=0.1)

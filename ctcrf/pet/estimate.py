@@ -40,7 +40,7 @@ def estimate_pet(
     progress("Matching maps to PET", 0)
     fwhm = fwhm_mm or resolution.usual_fwhm_mm(pet.volume)
     covered = overlap.within_length(maps.ct, pet.volume)
-    old, new = (resolution.blur(maps.mu(uniform=uniform), fwhm) for uniform in (False, True))
+    old, new = (resolution.blur(maps.coarse_mu(fwhm / 2, uniform=uniform), fwhm) for uniform in (False, True))
     arrays = {
         "mu_map_pet": resolution.sample(new, pet.volume) * covered,
         "mu_map_original_pet": resolution.sample(old, pet.volume) * covered,

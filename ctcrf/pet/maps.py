@@ -1,10 +1,11 @@
 """The CT with uniform bone, and the attenuation maps on the CT's grid."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 import numpy as np
 
+from ctcrf import grid
 from ctcrf.errors import InputError
 from ctcrf.parallel import thread_map
 from ctcrf.pet.bilinear import Bilinear
@@ -12,6 +13,7 @@ from ctcrf.structures import BONE
 from ctcrf.volume import Volume
 
 BoneValue: TypeAlias = Literal["patient", "generic"] | float
+_SLAB = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +50,16 @@ class Maps:
 
         thread_map(convert, range(len(mu)))
         return self.ct.with_array(mu)
+
+    def coarse_mu(self, voxel_mm: float, *, uniform: bool) -> Volume:
+        """Return `mu` averaged into voxels of at least `voxel_mm`, without ever holding all of it."""
+        spacing = np.maximum(self.ct.spacing, voxel_mm)
+        slabs = []
+        for start in range(0, self.ct.shape[0], _SLAB):
+            box = np.s_[start : start + _SLAB, :, :]
+            mu = replace(self, ct=self.ct.crop(box), bone=self.bone.crop(box)).mu(uniform=uniform)
+            slabs.append(grid.resample(mu, (*spacing[:2], self.ct.spacing[2])))
+        return grid.resample(Volume(np.concatenate([slab.array for slab in slabs]), slabs[0].affine), spacing)
 
 
 def check_bone_value(value: BoneValue) -> None:

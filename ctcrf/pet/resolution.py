@@ -16,11 +16,11 @@ def usual_fwhm_mm(pet: Volume) -> float:
 
 
 def blur(mu: Volume, fwhm_mm: float) -> Volume:
-    """Return a map on a coarse grid, so that `sample` gives it the resolution `fwhm_mm`.
+    """Blur a map with voxels of half `fwhm_mm` or more, so that `sample` gives it that resolution.
 
     Air is added around the slices, for the blur to spread into.
     """
-    coarse = grid.canonical(grid.resample(mu, np.maximum(mu.spacing, fwhm_mm / 2)))
+    coarse = grid.canonical(mu)
     coarse = pad_slices(coarse, np.full((2, 2), np.ceil(fwhm_mm / coarse.spacing[:2].min()) + 1, int))
     # Averaging into coarse voxels and interpolating between them add a variance of 1/12 + 1/6 voxels.
     variance = (fwhm_mm / FWHM_PER_SIGMA / coarse.spacing[::-1]) ** 2 - 1 / 4
