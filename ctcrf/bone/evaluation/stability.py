@@ -38,9 +38,11 @@ def _align(fixed: Volume, moving: Volume) -> sitk.Transform:
     images = [resample(ct.with_array(ct.array.clip(100, 600)), _ALIGN_MM).to_sitk() for ct in (fixed, moving)]
     rigid, spline = sitk.Euler3DTransform(), sitk.BSplineTransformInitializer(images[0], [4, 3, 3])
     rigid.SetCenter(fixed.to_world(np.array(fixed.shape) / 2).tolist())
-    for transform, shrink in ((rigid, [4, 2, 1]), (spline, [1])):
+    near_bone = sitk.BinaryDilate(images[0] > 200, [1, 1, 1])
+    for transform, shrink in ((rigid, [4, 2]), (spline, [1])):
         method = sitk.ImageRegistrationMethod()
         method.SetMetricAsMeanSquares()
+        method.SetMetricFixedMask(near_bone)
         method.SetInterpolator(sitk.sitkLinear)
         method.SetShrinkFactorsPerLevel(shrink)
         method.SetSmoothingSigmasPerLevel([_ALIGN_MM * (factor - 0.5) for factor in shrink])
@@ -50,7 +52,8 @@ def _align(fixed: Volume, moving: Volume) -> sitk.Transform:
             method.SetOptimizerScalesFromPhysicalShift()
         else:
             method.SetMovingInitialTransform(rigid)
-            method.SetMetricFixedMask(sitk.BinaryDilate(images[0] > 200, [2, 2, 2]))
-            method.SetOptimizerAsLBFGSB(numberOfIterations=40, lowerBound=-15, upperBound=15)
+            method.SetMetricSamplingStrategy(method.RANDOM)
+            method.SetMetricSamplingPercentage(0.15, seed=1)
+            method.SetOptimizerAsLBFGSB(numberOfIterations=25, lowerBound=-15, upperBound=15)
         method.Execute(*images)
     return sitk.CompositeTransform([rigid, spline])

@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from ctcrf.bone.evidence import find_evidence
 from ctcrf.bone.training.examples import UNKNOWN
-from ctcrf.bone.training.rules import certain_labels
+from ctcrf.bone.training.rules import certain_labels, large_pieces
 from ctcrf.bone.working import body_mask, enclosed, grow, network_grid
 from ctcrf.grid import resample, resize
 from ctcrf.hounsfield import AIR_HU
@@ -101,7 +101,9 @@ def make_reference(
     # Thin bone, which the teacher tends to miss, continues from bone that it has found.
     unknown = grow(bone, 2) & ~bone & (probability > 0.15) & (ct.array > 200)
     if not notes.cortex_hu:
-        unknown |= _possible_discs(ct, bone, probability)
+        discs, doubtful = _find_discs(ct, bone, probability)
+        bone &= ~discs
+        unknown = (unknown | doubtful) & ~discs
     for box in notes.metal:
         unknown[_box(box)] |= grow(ct.array[_box(box)] > _DENSE_HU)
     for box in notes.unsure:
@@ -109,12 +111,23 @@ def make_reference(
     return np.where(unknown & ~excluded, UNKNOWN, bone).astype(np.uint8)
 
 
-def _possible_discs(ct: Volume, bone: np.ndarray, probability: np.ndarray) -> np.ndarray:
-    """Find where a teacher may have bridged a disc: amid bone, where it hesitates or the slice is a dim one."""
-    hu = ndimage.gaussian_filter(ct.array.astype(np.float32), (0, *(2 / ct.spacing[1::-1])))
-    valley = ndimage.grey_closing(hu, (2 * round(4 / ct.spacing[2]) + 1, 1, 1)) - hu > 15
-    amid = ~grow(~bone, round(3 / ct.spacing[0]), (1, 2))
-    return amid & (hu > 30) & (hu < 260) & (valley | (probability < 0.8))
+def _find_discs(ct: Volume, bone: np.ndarray, probability: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return where a teacher has surely bridged a disc, and where it may have.
+
+    A disc is a broad, dim layer between brighter slices, amid what the teacher takes for the spine.
+    """
+    hu, in_plane = ct.array.astype(np.float32), 1 / ct.spacing[1::-1]
+    window = (2 * round(5 / ct.spacing[2]) + 1, 1, 1)
+    fine = ndimage.gaussian_filter(hu, (0, *(1.5 * in_plane)))
+    depth = ndimage.grey_closing(fine, window) - fine
+    amid = ~grow(~ndimage.grey_closing(bone, window), round(3 * in_plane[0]), (1, 2))
+    across = np.abs(np.arange(ct.shape[2]) - bone.sum(axis=(0, 1)).argmax())
+    layer = amid & (across < 35 * in_plane[1]) & (depth > 22) & (fine > 45) & (fine < 195)
+    broad = large_pieces(layer, 200 * in_plane.prod()) & (
+        ndimage.gaussian_filter(layer, (0, *(3 * in_plane)), output=np.float32) > 0.4
+    )
+    maybe = amid & bone & (fine > 30) & (fine < 260) & ((depth > 15) | (probability < 0.8))
+    return broad & (probability < 0.93), maybe
 
 
 def _box(limits: list[int]) -> Box:
