@@ -16,6 +16,7 @@ from ctcrf import io
 from ctcrf.datasets import find_cases
 from ctcrf.organs.annotation import labelled_slices
 from ctcrf.structures import BONE_STRUCTURES
+from ctcrf.volume import bounding_box
 
 Call: TypeAlias = Callable[[], object]
 
@@ -78,9 +79,13 @@ def _stock(case: Case, scan: Scan) -> Call:
 
 
 def _grow(case: Case, scan: Scan) -> Call:
+    """Like Slicer's effect, work only in the box of the seeds, grown by a fifth."""
     from ctcrf.organs.peers import grow_from_seeds
 
-    return partial(grow_from_seeds, scan.ct, scan.read("slices"))
+    seeds = scan.read("slices")
+    extent = seeds.array[bounding_box(seeds.array) or ()].shape
+    box = bounding_box(seeds.array, np.divide(extent, 10)) or ()
+    return partial(grow_from_seeds, scan.ct.crop(box), seeds.crop(box))
 
 
 def _bone(case: Case, scan: Scan) -> Call:

@@ -8,6 +8,7 @@ from ctcrf.organs.methods import METHODS as ORGAN_METHODS
 SIZES = {
     "small": "122 x 101 x 112 abdomen",
     "abdomen": "512 x 512 x 130: the same, interpolated, with noise",
+    "windowed": "512 x 512 x 130 abdomen, interpolated, clipped to soft tissue; for organs only",
     "petct": "512 x 512 x 135 chest as JPEG-LS DICOM, with its PET",
     "body": "256 x 256 x 267 whole body",
     "large": "512 x 512 x 900: the whole body, interpolated, with noise",
@@ -16,8 +17,7 @@ SIZES = {
 INTERFACES = ("peer", "api", "cli", "slicer")
 STOCK, GROW = "stock-supervoxels", "grow-from-seeds"
 
-_SCANS = "small abdomen body large"
-_EVERY = {"api": "small abdomen large", "cli": "small abdomen large", "slicer": "small abdomen large"}
+_BONE_SCANS = "small abdomen petct body large tenfold"
 _READERS = ("dicom-jpeg-ls", "dicom", ".nii.gz", ".nii", ".nrrd", ".mha", ".seg.nrrd", ".dcm")
 _WRITERS = (".nii.gz", ".nrrd", ".mha", ".seg.nrrd", ".dcm", ".rtstruct.dcm", ".stl", ".obj", ".png", "dicom")
 
@@ -25,19 +25,19 @@ FEATURES: dict[str, dict[str, str]] = {
     "help": {"cli": "small"},
     STOCK: {"peer": "small abdomen body"},
     "bone": {
-        "api": f"{_SCANS} petct tenfold",
-        "cli": f"{_SCANS} petct tenfold",
+        "api": _BONE_SCANS,
+        "cli": _BONE_SCANS,
         "slicer": "small abdomen large",
     },
     **{f"bone:{name}": {"api": "abdomen", "cli": ""} for name in BONE_METHODS if name != "default"},
     "bone-correct": {"api": "abdomen large", "slicer": "abdomen"},
     "bone-learn": {"api": "abdomen"},
-    GROW: {"peer": "small abdomen"},
-    "organs": {"api": f"{_SCANS} tenfold", "cli": "abdomen large", "slicer": "abdomen"},
-    "organs-slices": _EVERY,
-    "organs-update": {"api": "small abdomen large", "slicer": "abdomen"},
+    GROW: {"peer": "small windowed"},
+    "organs": {"api": "small windowed body large tenfold", "cli": "windowed large", "slicer": "windowed"},
+    "organs-slices": dict.fromkeys(("api", "cli", "slicer"), "small windowed large"),
+    "organs-update": {"api": "small windowed large", "slicer": "windowed"},
     **{
-        f"organs:{name}": {"api": "abdomen" * name.endswith("ILAH"), "cli": ""}
+        f"organs:{name}": {"api": "windowed" * name.endswith("ILAH"), "cli": ""}
         for name in ORGAN_METHODS
         if name != "default"
     },
@@ -102,4 +102,6 @@ def _possible(feature: str, size: str) -> bool:
         return size == "small"
     if "dicom" in feature or feature.endswith((".dcm", "uncorrected")):
         return size == "petct"
+    if size == "windowed":
+        return feature.startswith(("organs", GROW))
     return size != "tenfold"

@@ -20,7 +20,7 @@ SPEED_UPS = {
     ("organs-update", "api"): 10,
 }
 """Times faster than the peer, on any scan. A paper method must just be faster."""
-COMMAND_SPEED_UPS = {Case("bone", "cli", "body"): 4, Case("organs-slices", "cli", "abdomen"): 2}
+COMMAND_SPEED_UPS = {Case("bone", "cli", "body"): 4, Case("organs-slices", "cli", "windowed"): 2}
 COMMAND_GB, LARGE_GB, ATTENUATION_GB = 1.5, 3, 2
 
 

@@ -2,8 +2,10 @@
 
 import os
 import shutil
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +19,9 @@ from ctcrf.volume import Volume
 CACHE = Path(__file__).parents[1] / "build" / "benchmark"
 SLICES = 5
 NOISE_HU = 12
-"""Interpolated scans get a scanner's noise back. Without it they would compress and segment too easily."""
+"""Without a scanner's noise, interpolated scans would compress and segment too easily. The windowed one
+gets none, because noise slows Grow from seeds and would flatter the comparison."""
+LABELLED = {"small": "bone/ts_example_ct", "abdomen": "bone/ts_example_ct", "windowed": "organs/btcv_0021"}
 TRAINING = {"bone": ("lidc_0001", "ts_example_ct"), "organs": ("btcv_0022", "btcv_0035")}
 
 
@@ -41,7 +45,9 @@ class Scan:
         path = CACHE / self.size / f"{name}.nii.gz"
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
-            io.write_volume(getattr(self, f"_make_{name}")(), path)
+            # In another process, so that the memory which this takes is not counted for the case.
+            with ProcessPoolExecutor(1, get_context("spawn")) as maker:
+                maker.submit(Scan(self.size)._save, name, path).result()
         return path
 
     def read(self, name: str) -> Volume:
@@ -53,14 +59,17 @@ class Scan:
         """The CT."""
         return self.read("ct")
 
+    def _save(self, name: str, path: Path) -> None:
+        io.write_volume(getattr(self, f"_make_{name}")(), path)
+
     def _make_ct(self) -> Volume:
-        if self.size == "small":
-            return io.read_volume(data("bone/ts_example_ct/ct.nii.gz"))
-        if self.size == "abdomen":
-            return _enlarged(Scan("small").ct, (130, 512, 512))
+        if self.size in LABELLED:
+            ct = io.read_volume(data(LABELLED[self.size]) / "ct.nii.gz")
+            noise_hu = NOISE_HU * (self.size == "abdomen")
+            return ct if self.size == "small" else _enlarged(ct, (130, 512, 512), noise_hu)
         body = Scan("body").ct
         if self.size == "large":
-            return _enlarged(body, (900, 512, 512))
+            return _enlarged(body, (900, 512, 512), NOISE_HU)
         return Volume(np.tile(body.array, (10, 1, 1)), body.affine)
 
     def _make_pet(self) -> Volume:
@@ -71,9 +80,9 @@ class Scan:
         return ctcrf.segment_bone(self.ct)
 
     def _make_organs(self) -> Volume:
-        if self.size not in ("small", "abdomen"):
+        if self.size not in LABELLED:
             return ctcrf.segment_organs(self.ct)
-        labels = io.read_volume(data("bone/ts_example_ct/organs.nii.gz"))
+        labels = io.read_volume(data(LABELLED[self.size]) / "organs.nii.gz")
         return self.ct.with_array(grid.resize_labels(labels.array, self.ct.shape))
 
     def _make_slices(self) -> Volume:
@@ -98,9 +107,9 @@ def training_folder(job: str) -> Path:
     return folder
 
 
-def _enlarged(ct: Volume, shape: tuple[int, int, int]) -> Volume:
+def _enlarged(ct: Volume, shape: tuple[int, int, int], noise_hu: float) -> Volume:
     fine = grid.resample(ct, ct.spacing * np.divide(ct.shape, shape)[::-1])
     rng, array = np.random.default_rng(0), np.empty(fine.shape, np.int16)
     for plane, smooth in zip(array, fine.array, strict=True):
-        plane[:] = np.rint(smooth + NOISE_HU * rng.standard_normal(smooth.shape, np.float32)).clip(-1024)
+        plane[:] = np.rint(smooth + noise_hu * rng.standard_normal(smooth.shape, np.float32)).clip(-1024)
     return fine.with_array(array)
