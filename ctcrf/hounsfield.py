@@ -111,8 +111,9 @@ def _known_shift(sample: np.ndarray, high: float) -> int:
     stands_out = peak > 2 * flanks and peak > (0.1 if air_or_padding else 0.01)
     if stands_out and _share(sample, -900, -100) < peak / 50:
         return 1024
-    lungs_and_skin = _share(sample, -1900, -1100)
-    if lungs_and_skin > 0.002 and _share(sample, -150, 150) < _share(sample, -900, -300) / 2:
+    # Shifted down, fat and skin lie below air, soft tissue looks like air, and only dense bone is near 0.
+    below_air, near_zero = _share(sample, -1900, -1200), _share(sample, -150, 150)
+    if below_air > 0.002 and near_zero < min(_share(sample, -900, -300), _share(sample, -1100, -900) / 6):
         return -1024
     return 0
 

@@ -14,10 +14,10 @@ FINEST_MM = 0.02
 COARSEST_PIXEL_MM = 10.0
 COARSEST_SLICE_MM = 25.0
 
-_BASE_BYTES = 400 * 2**20
-_BYTES_PER_VOXEL = 6
-"""Besides the voxels as stored: the checked copy, the labels in both orientations, and a work array."""
-_BYTES_PER_ML = 3000
+_BASE_BYTES = 650 * 2**20
+_BYTES_PER_VOXEL = 5
+"""Besides the voxels as stored: the checked copy, and the labels as they are made and written."""
+_BYTES_PER_ML = 2200
 """Working grids have a fixed voxel size, so they grow with the field of view."""
 
 

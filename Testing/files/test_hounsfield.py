@@ -134,6 +134,8 @@ def test_real_scans_pass_and_windowed_ones_only_for_organs(data):
         else:
             prepare_ct(scan)
             prepare_ct(scan.with_array(scan.array.clip(-1024, 1023)))
+            with pytest.raises(InputError, match="--hu-shift -1024"):
+                prepare_ct(scan.with_array(scan.array - 1024))
 
 
 @pytest.mark.parametrize("name", ["CT_AVM", "CT_pitch"])
