@@ -1,6 +1,7 @@
 """Small builders for the panels' widgets, and settings that are saved with the scene."""
 
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import ctk
@@ -71,14 +72,17 @@ def showTable(view: Widget, table: Node) -> None:
     rows = table.GetNumberOfRows() if table else 0
     view.visible = rows > 0
     if rows:
+        view.horizontalHeader().stretchLastSection = False
         view.resizeColumnsToContents()
         view.horizontalHeader().stretchLastSection = True
-        view.setFixedHeight((min(rows, 10) + 1) * view.verticalHeader().defaultSectionSize + 20)
+        view.setFixedHeight((min(rows, 10) + 1) * view.verticalHeader().defaultSectionSize + 8)
 
 
 def askModelPath(name: str) -> str:
     """Ask where to save a model. The answer is empty if the user declines."""
-    path = qt.QFileDialog.getSaveFileName(slicer.util.mainWindow(), "Save model", name, MODEL_FILES)
+    path = qt.QFileDialog.getSaveFileName(
+        slicer.util.mainWindow(), "Save model", str(Path.home() / name), MODEL_FILES
+    )
     return path if not path or path.endswith(".ctcrf") else f"{path}.ctcrf"
 
 
@@ -88,6 +92,7 @@ class Settings:
     def __init__(self, parameterNode: Callable[[], Node]) -> None:
         self._node = parameterNode
         self._restorers: list[Callable[[Node], None]] = []
+        self._optionalNodes: list[Widget] = []
         self._restoring = False
 
     def restore(self) -> None:
@@ -155,7 +160,6 @@ class Settings:
     def modelFile(self) -> Widget:
         """Make a field for the path of a model file."""
         field = ctk.ctkPathLineEdit()
-        field.filters = ctk.ctkPathLineEdit.Files
         field.nameFilters = [MODEL_FILES]
         field.showHistoryButton = False
         field.sizeAdjustPolicy = ctk.ctkPathLineEdit.AdjustToMinimumContentsLength
@@ -168,7 +172,10 @@ class Settings:
         )
 
     def selector(self, name: str, className: str, tip: str, none: str | None = None) -> Widget:
-        """Make a node selector. If `none` is given, it is the title of choosing no node."""
+        """Make a node selector. If `none` is given, it is the title of choosing no node.
+
+        The selector without it is the scan's. Changing that empties the others, which were another patient's.
+        """
         box = slicer.qMRMLNodeComboBox()
         box.nodeTypes = [className]
         box.showChildNodeTypes = box.addEnabled = box.removeEnabled = False
@@ -176,14 +183,17 @@ class Settings:
         box.noneDisplay = none or ""
         box.setMRMLScene(slicer.mrmlScene)
 
+        if none:
+            self._optionalNodes.append(box)
+
+        def store(node: Node) -> None:
+            if not none and node.GetNodeReference(name) not in (None, box.currentNode()):
+                for other in self._optionalNodes:
+                    other.setCurrentNode(None)
+            node.SetNodeReferenceID(name, box.currentNodeID or None)
+
         def show(node: Node) -> None:
             if node.GetNodeReference(name) or none:
                 box.setCurrentNode(node.GetNodeReference(name))
 
-        return self._bind(
-            box,
-            tip,
-            "currentNodeChanged(vtkMRMLNode*)",
-            lambda node: node.SetNodeReferenceID(name, box.currentNodeID or None),
-            show,
-        )
+        return self._bind(box, tip, "currentNodeChanged(vtkMRMLNode*)", store, show)

@@ -16,24 +16,32 @@ class Editor(VTKObservationMixin):
 
     Args:
         tools: The effects to offer.
+        brushPercent: The brush's first diameter, relative to the view.
         onEdit: Called, perhaps many times, when the segmentation may have changed.
         onTool: Called when the tool or the selected segment may have changed.
     """
 
     def __init__(
-        self, tag: str, tools: Sequence[str], onEdit: Callable[[], None], onTool: Callable[[], None]
+        self,
+        tag: str,
+        tools: Sequence[str],
+        brushPercent: float,
+        onEdit: Callable[[], None],
+        onTool: Callable[[], None],
     ) -> None:
         super().__init__()
         self._tag, self._onEdit, self._onTool = tag, onEdit, onTool
+        self._brushPercent = brushPercent
         self._attached: tuple[Node, Node] = (None, None)
         self.widget = widget = slicer.qMRMLSegmentEditorWidget()
+        widget.setMRMLScene(slicer.mrmlScene)
+        widget.setMRMLSegmentEditorNode(self._parameterNode())
         widget.setEffectNameOrder(list(tools))
         widget.unorderedEffectsVisible = False
         widget.segmentationNodeSelectorVisible = widget.sourceVolumeNodeSelectorVisible = False
         widget.switchToSegmentationsButtonVisible = widget.specifyGeometryButtonVisible = False
         widget.maskingSectionVisible = widget.show3DButtonVisible = False
         widget.maximumNumberOfUndoStates = 20
-        widget.setMRMLScene(slicer.mrmlScene)
 
     @property
     def tool(self) -> str:
@@ -54,6 +62,7 @@ class Editor(VTKObservationMixin):
             return
         parameters = self._parameterNode()
         self.widget.setMRMLSegmentEditorNode(parameters)
+        parameters.SetAttribute("BrushRelativeDiameter", str(self._brushPercent))
         self.widget.setSegmentationNode(segmentation)
         self.widget.setSourceVolumeNode(volume)
         self.addObserver(parameters, "ModifiedEvent", self._toolChanged)

@@ -17,6 +17,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ctcrf.errors import Cancelled, InputError
 from ctcrf.volume import Volume
 
@@ -150,6 +152,11 @@ class Worker:
                 self._process.scanKey = None
         job.done, job.scan, job.arguments = True, None, {}
         self._startNext()
+
+    def forget(self) -> None:
+        """Have the worker drop its scan and all that it computed from it, but stay warm."""
+        if self._process:
+            self.submit("results.nothing", Scan(object(), Volume(np.zeros((1, 1, 1)), np.eye(4))))
 
     def stop(self) -> None:
         """Cancel every job and end the process, which frees its memory. The next job starts another."""

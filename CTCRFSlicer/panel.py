@@ -19,7 +19,7 @@ from CTCRFSlicer.volumes import Node
 
 _CONSENT = (
     "This module needs some Python packages, which are downloaded once from the Python Package Index "
-    "(about 200 MB) and take a few minutes to set up. They go into a folder of their own, so nothing in "
+    "and take a few minutes and about 1 GB of disk. They go into a folder of their own, so nothing in "
     "Slicer changes:\n\n{folder}\n\nYour scans never leave this computer."
 )
 
@@ -110,10 +110,13 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
 
     def enter(self) -> None:
         """Warm the worker while the user chooses a scan."""
+        self._warmUp()
+        self._refreshAll()
+
+    def _warmUp(self) -> None:
         if self.logic.isInstalled() and self.logic.worker.processId is None:
             self.logic.warmUp()
             self._pollTimer.start()
-        self._refreshAll()
 
     def exit(self) -> None:
         """Give the mouse back. Work that is under way goes on."""
@@ -122,7 +125,8 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
     def cleanup(self) -> None:
         """End the worker, and let go of the scene."""
         self.removeObservers()
-        self._onSceneClosing()
+        self.editor.attach(None, None)
+        self.logic.worker.stop()
         for each in (self._pollTimer, self._refreshTimer, self._surfaceTimer):
             each.stop()
 
@@ -187,6 +191,7 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         """Stop the work at once."""
         self.logic.worker.stop()
         self._poll()
+        self._warmUp()
 
     def showIn3D(self, volume: Node, segmentation: Node, afterMilliseconds: int = 0) -> None:
         """Add a result to the 3D view, unless other work starts within the given time."""
@@ -249,11 +254,14 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
                 views.showVolume(self.volume)
         self.refreshSoon()
 
-    def _onSceneClosing(self, caller: object = None, event: str = "") -> None:
+    def _onSceneClosing(self, caller: object, event: str) -> None:
         self._surfaceTimer.stop()
         self._centred.clear()
         self.editor.attach(None, None)
-        self.cancel()
+        if self.busy:
+            self.cancel()
+        self.logic.worker.forget()
+        self._pollTimer.start()
 
     def _onSceneReplaced(self, caller: object, event: str) -> None:
         self.settings.restore()

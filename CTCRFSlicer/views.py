@@ -61,6 +61,13 @@ def colourMap(volume: Node, colours: str, low: float, high: float, hideBelow: fl
         display.ApplyThresholdOn()
 
 
+def replaceAutomaticWindow(ct: Node, lowHu: float, highHu: float) -> None:
+    """Set a window, unless one was chosen. Slicer's automatic one shows all soft tissue in one grey."""
+    ct.CreateDefaultDisplayNodes()
+    if ct.GetDisplayNode().GetAutoWindowLevel():
+        colourMap(ct, GREY, lowHu, highHu)
+
+
 def centre3D() -> None:
     """Point the 3D views at what they show."""
     layout = slicer.app.layoutManager()
@@ -68,6 +75,8 @@ def centre3D() -> None:
         view = layout.threeDWidget(index).threeDView()
         view.resetFocalPoint()
         view.resetCamera()
+        view.cameraNode().GetCamera().Dolly(1.5)  # The reset leaves room for Slicer's box and its letters.
+        view.cameraNode().ResetClippingRange()
 
 
 def _axisOf(view: Node, volume: Node) -> int | None:

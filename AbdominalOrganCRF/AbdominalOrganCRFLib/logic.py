@@ -68,8 +68,8 @@ class AbdominalOrganCRFLogic(SegmentingLogic):
             self._followLabels(prediction, companions.find(volume, labels.ROLE))
             if reply.uncertainty:
                 node = companions.obtain(volume, UNCERTAINTY, "vtkMRMLScalarVolumeNode")
-                volumes.fillVolumeNode(node, reply.uncertainty, beside=volume)
                 views.colourMap(node, views.HEAT, 0, 100, hideBelow=10)
+                volumes.fillVolumeNode(node, reply.uncertainty, beside=volume)
                 views.showOverlay(node)
             return Update(prediction, reply.changed_ml, reply.next_slice)
 

@@ -50,7 +50,7 @@ class AbdominalOrganCRFWidget(Panel):
     def _buildWorkspace(self, form: controls.Widget) -> None:
         form.setContentsMargins(0, 0, 0, 0)
         self.editor = Editor(
-            self.moduleName, ["Paint", "Draw", "Erase"], self._onEdit, self._eraseTimer.start
+            self.moduleName, ["Paint", "Draw", "Erase"], 1.5, self._onEdit, self._eraseTimer.start
         )
         self.acceptButton = controls.button(
             "Accept slice (A)",
@@ -164,6 +164,7 @@ class AbdominalOrganCRFWidget(Panel):
             companions.showOnly(self.volume, self.SHOWN)
             self.say(_HINT)
         views.showVolume(self.volume)
+        views.replaceAutomaticWindow(self.volume, -160, 240)
 
     def _onEdit(self) -> None:
         self.slices.noteView()

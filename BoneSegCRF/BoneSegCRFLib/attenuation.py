@@ -17,8 +17,7 @@ from CTCRFSlicer.worker.messages import Layer, Maps
 
 UPTAKE = "uptake"
 _NOTES = "CTCRF.Notes"
-_COLUMNS = ["Region", "Volume (ml)", "Unit"]
-_COLUMNS += [f"{kind} {when}" for kind in ("Mean", "Max", "Peak") for when in ("before", "after (estimate)")]
+_COLUMNS = ("Region", "Uptake", "Before", "After (estimate)")
 
 
 @dataclass(frozen=True)
@@ -124,16 +123,27 @@ def addToScene(result: Maps, ct: Node, pet: Node) -> Corrected:
         if stem in result.images:
             image = result.images[stem]
             node = nodes[stem] = companions.obtain(ct, title, "vtkMRMLScalarVolumeNode")
+            _display(stem, node, image)  # First, or Slicer would scan the voxels for a window of its own.
             volumes.fillVolumeNode(node, image, beside=ct if image.same_grid(volumes.toVolume(ct)) else pet)
             node.SetDescription(" ".join(result.notes))
         elif stale := companions.find(ct, title):
             slicer.mrmlScene.RemoveNode(stale)
-    for stem, node in nodes.items():
-        _display(stem, node, result.images[stem])
-    rows = [[cell if isinstance(cell, str) else float(f"{cell:.4g}") for cell in row] for row in result.table]
+    rows: list[tuple[str | float, ...]] = [
+        (
+            row.region,
+            f"{kind.capitalize()}, {row.unit}",
+            *(_rounded(row, f"{kind}_{when}") for when in ("before", "after")),
+        )
+        for row in result.table
+        for kind in ("mean", "max", "peak")
+    ]
     table = tables.writeTable(ct, UPTAKE, _COLUMNS, rows)
     table.SetAttribute(_NOTES, " ".join(result.notes))
     return Corrected(nodes, table, result.notes)
+
+
+def _rounded(row: Any, field: str) -> float:
+    return float(f"{getattr(row, field):.4g}")
 
 
 def notes(table: Node) -> str:
@@ -150,4 +160,4 @@ def _display(stem: str, node: Node, image: Volume) -> None:
         views.colourMap(node, "vtkMRMLColorTableNodeFileDivergingBlueRed.txt", -10, 10)
     else:
         top = float(np.percentile(image.array[::2, ::2, ::2], 99.9))
-        views.colourMap(node, views.HEAT, 0, top, hideBelow=top / 20)
+        views.colourMap(node, views.HEAT, 0, top)

@@ -49,14 +49,14 @@ class AttenuationSection:
         self.petState = settings.choice("petState", _STATES, "Whether the PET is corrected for attenuation.")
         self.registered = settings.checkBox(
             "registered",
-            "I have aligned the PET with the CT",
+            "Registered: I have aligned it with the CT",
             "Accept a PET from another frame of reference.",
         )
         self.lesions = settings.selector(
             "lesions", "vtkMRMLSegmentationNode", "Each segment gets a row in the table.", none="None"
         )
         form.addRow("PET:", self.pet)
-        form.addRow("PET is:", self.petState)
+        form.addRow("PET state:", self.petState)
         form.addRow("", self.registered)
         form.addRow("Lesions:", self.lesions)
         self.pet.connect("currentNodeChanged(vtkMRMLNode*)", self._panel.refreshSoon)
@@ -78,7 +78,7 @@ class AttenuationSection:
         )
         form.addRow("Bone mask:", self.bone)
         form.addRow("Bone value:", controls.row(self.boneValue, self.boneHu))
-        form.addRow("CT voltage:", self.kvp)
+        form.addRow("CT kVp:", self.kvp)
         form.addRow("", self.dicom)
         self.boneValue.connect("currentIndexChanged(int)", self._panel.refreshSoon)
 

@@ -87,12 +87,12 @@ class BoneSegCRFLogic(SegmentingLogic):
 
         def finish(image: Volume) -> Node:
             node = companions.obtain(volume, EVIDENCE[kind], "vtkMRMLScalarVolumeNode")
-            volumes.fillVolumeNode(node, image, beside=volume)
             if kind == "probability":
                 views.colourMap(node, views.HEAT, 0, 1, hideBelow=0.05)
             else:
                 views.colourMap(node, "vtkMRMLColorTableNodeRandom", 0, 255, hideBelow=1)
                 node.GetDisplayNode().InterpolateOff()
+            volumes.fillVolumeNode(node, image, beside=volume)
             views.showOverlay(node)
             return node
 

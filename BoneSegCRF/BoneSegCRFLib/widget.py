@@ -41,7 +41,7 @@ class BoneSegCRFWidget(Panel):
     def _buildCorrection(self, form: controls.Widget) -> None:
         self._solvedMarks: Hashable = None
         self._markTimer = timer(50, self.guarded(self._solveIfMarked))
-        self.editor = Editor(self.moduleName, ["Paint"], self._markTimer.start, self.refreshSoon)
+        self.editor = Editor(self.moduleName, ["Paint"], 0.5, self._markTimer.start, self.refreshSoon)
         self.editor.widget.visible = False
         self.brushes = {}
         for mark, text in ((IS_BONE, "Mark bone"), (NOT_BONE, "Mark not bone")):
@@ -125,24 +125,32 @@ class BoneSegCRFWidget(Panel):
     def _apply(self) -> None:
         volumes.toVolume(self.volume)
         views.showVolume(self.volume)
+        views.replaceAutomaticWindow(self.volume, -300, 900)
         companions.showOnly(self.volume, self.SHOWN)
-        self._segment(surfacesAfter=0)
+        self._segment(isCorrection=False)
 
-    def _segment(self, surfacesAfter: int) -> None:
+    def _segment(self, isCorrection: bool) -> None:
         volume, before = self.volume, self.logic.result(self.volume)
         marks = companions.find(volume, MARKS)
         self._solvedMarks = segments.stamp(marks) if marks else None
+        mlBefore = self._totalMl(volume)
 
         def show(node: Node) -> None:
+            change = f"That changed the volume by {self._totalMl(volume) - mlBefore:+.1f} ml."
             if node.GetSegmentation().GetNumberOfSegments() == 0:
                 self.say("No bone was found. Check that this is a CT, and that any region covers bone.", True)
             else:
-                self.say(self.describeResult(before, node) or "Done. Check the result in the slices.")
+                done = change if isCorrection else "Done. Check the result in the slices."
+                self.say(self.describeResult(before, node) or done)
             if self.overlay.currentData and volume is self.volume:
                 self._showOverlay()
-            self.showIn3D(volume, node, surfacesAfter)
+            self.showIn3D(volume, node, 2000 if isCorrection else 0)
 
         self.run(partial(self.logic.segment, volume, self.options()), show)
+
+    def _totalMl(self, volume: Node) -> float:
+        table = self.logic.table(volume)
+        return sum(float(table.GetCellText(row, 1)) for row in range(table.GetNumberOfRows())) if table else 0
 
     def _editMarks(self) -> Node:
         marks = self.logic.marks(self.volume)
@@ -169,7 +177,7 @@ class BoneSegCRFWidget(Panel):
         if marks and self.busy:
             self._markTimer.start()
         elif marks and segments.stamp(marks) != self._solvedMarks:
-            self._segment(surfacesAfter=2000)
+            self._segment(isCorrection=True)
 
     def _saveModel(self) -> None:
         def use(path: str) -> None:
@@ -181,6 +189,8 @@ class BoneSegCRFWidget(Panel):
     def _showOverlay(self) -> None:
         for role in EVIDENCE.values():
             views.hideOverlay(companions.find(self.volume, role))
+        if result := self.logic.result(self.volume):
+            result.GetDisplayNode().SetVisibility2DFill(not self.overlay.currentData)
         if kind := self.overlay.currentData:
             self.run(partial(self.logic.showEvidence, self.volume, kind, self.options()), lambda node: None)
 
@@ -191,6 +201,7 @@ class BoneSegCRFWidget(Panel):
         region.SetCenter(((bounds[::2] + bounds[1::2]) / 2).tolist())
         region.SetSize((0.7 * (bounds[1::2] - bounds[::2])).tolist())
         region.CreateDefaultDisplayNodes()
+        region.GetDisplayNode().FillVisibilityOff()
         self.region.setCurrentNode(region)
         self.editor.putDown()
         self.say("Drag the box's handles, then press Apply.")

@@ -1,6 +1,6 @@
 """Tasks of BoneSegCRF."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -29,18 +29,21 @@ def _session(state: SimpleNamespace, progress: Progress, settings: BoneSettings,
             progress=progress,
         )
         state.settings = key
-    while state.session.corrections:
-        state.session.undo()
-    for layer in marks:
-        voxels = np.column_stack(np.unravel_index(np.flatnonzero(layer.array), layer.array.shape))
-        values = layer.array[tuple(voxels.T)]
-        voxels += layer.start
-        low, high = np.array([(span.start, span.stop) for span in _box(state, settings)]).T
-        inside = ((voxels >= low) & (voxels < high)).all(axis=1)
-        for value, label in layer.labels.items():
-            if (chosen := inside & (values == value)).any():
-                state.session.correct(state.scan.to_world(voxels[chosen]), bone=label == BONE.label)
+    if marks or state.session.corrections:
+        state.session.set_corrections(_corrections(state.scan, marks, _box(state, settings)))
     return state.session
+
+
+def _corrections(scan: Volume, marks: list[Layer], box: Box) -> Iterator[tuple[np.ndarray, bool]]:
+    """Yield the marked points inside a block, and whether they are bone."""
+    low, high = np.array([(span.start, span.stop) for span in box]).T
+    for layer in marks:
+        for value, label in layer.labels.items():
+            marked = np.unravel_index(np.flatnonzero(layer.array == value), layer.array.shape)
+            voxels = np.column_stack(marked) + layer.start
+            voxels = voxels[((voxels >= low) & (voxels < high)).all(axis=1)]
+            if len(voxels):
+                yield scan.to_world(voxels), label == BONE.label
 
 
 def _box(state: SimpleNamespace, settings: BoneSettings) -> Box:
@@ -106,7 +109,7 @@ def attenuation(
 
         write_derived_ct(options["ct_files"], result, Path(folder, "ct_uniform_bone_dicom"))
     images = {stem: result.images[stem] for stem in result.images if stem != "bone"}
-    return Maps(images, [tuple(row) for row in result.table], list(result.notes))
+    return Maps(images, [SimpleNamespace(**row._asdict()) for row in result.table], list(result.notes))
 
 
 def rehearse(state: SimpleNamespace, phantom: Phantom, everything: bool) -> None:

@@ -27,7 +27,7 @@ def fetch(state: SimpleNamespace, progress: Progress, *, folder: str, requiremen
 
 def _run_pip(arguments: list[str], progress: Progress) -> None:
     command = [sys.executable, "-X", "utf8", "-m", "pip", "install", "--only-binary=:all:", "--no-input"]
-    command += ["--disable-pip-version-check", "--no-warn-conflicts", "--no-user", *arguments]
+    command += ["--disable-pip-version-check", "--no-warn-conflicts", "--no-user", "--no-compile", *arguments]
     last: deque[str] = deque(maxlen=3)
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8", errors="replace"

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
@@ -128,8 +129,8 @@ class Round(NamedTuple):
 
 
 class Maps(NamedTuple):
-    """An attenuation correction: images by file stem, the rows of the uptake table, and notes."""
+    """An attenuation correction: images by file stem, the fields of each `Uptake`, and notes."""
 
     images: dict[str, Volume]
-    table: list[tuple[str | float, ...]]
+    table: list[SimpleNamespace]
     notes: list[str]

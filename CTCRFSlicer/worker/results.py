@@ -18,6 +18,10 @@ def model_version(path: str) -> tuple[str, int]:
     return path, Path(path).stat().st_mtime_ns if Path(path).is_file() else 0
 
 
+def nothing(state: SimpleNamespace, progress: Progress) -> None:
+    """Do no work. The scan that comes with this task takes the place of the patient's."""
+
+
 def pack(
     ct: Volume,
     labels: Volume,

@@ -40,8 +40,10 @@ def test_the_result_is_the_library_s_on_the_chosen_volume(
     np.testing.assert_array_equal(apply(), ctcrf.segment_bone(volumes.toVolume(ct)).array)
     assert panel.logic.result(ct).GetParentTransformNode() is ct.GetParentTransformNode()
     assert panel.table.visible
+    panel.neckButton.click()
     panel.volumeSelector.setCurrentNode(other)
     slicer.app.processEvents()
+    assert panel.neck.currentNode() is None
     assert not panel.table.visible
     assert not panel.logic.result(ct).GetDisplayVisibility()
 
@@ -99,6 +101,7 @@ def test_advanced_settings_reach_the_library(panel, apply, settle, choose, ct):
 @pytest.mark.parametrize("kind", ["probability", "supervoxels"])
 def test_evidence_is_overlaid_and_taken_away(panel, apply, choose, settle, kind):
     choose(panel.overlay, kind)
+    settle(panel)
     bone = apply() == 1
     composite = slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLSliceCompositeNode")
     overlay = slicer.util.arrayFromVolume(slicer.util.getNode(composite.GetForegroundVolumeID()))
@@ -183,7 +186,7 @@ def test_attenuation_uses_the_given_mask_lesions_and_value(
     assert (tmp_path / "mu_map.nii.gz").is_file()
     np.testing.assert_array_equal(slicer.util.arrayFromVolume(slicer.util.getNode("*(altered)")) == 777, mask)
     table = companions.find(ct, "uptake")
-    assert [table.GetCellText(1, column) for column in (0, 3)] == ["Spot", "5"]
+    assert [table.GetCellText(3, column) for column in range(3)] == ["Spot", "Mean, image units", "5"]
     section.saveButton.click()
     assert "already holds files" in settle(panel)
     section.pet.setCurrentNode(None)

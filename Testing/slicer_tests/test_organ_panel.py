@@ -101,7 +101,7 @@ def test_crossing_slices_take_the_latest_edit_and_are_removed_singly(panel):
 
 
 def test_erasing_a_prediction_is_background_and_updates_live(panel, settle, liver_slice):
-    panel.live.click()
+    panel.live.checked = True
     panel.autoButton.click()
     settle(panel)
     erased = predicted(panel) == 1

@@ -19,10 +19,10 @@ class ctkCollapsibleButton(Imitation):
 
 
 class ctkPathLineEdit(Imitation):
-    PROPERTIES: ClassVar = dict.fromkeys(["filters", "nameFilters", "showHistoryButton", "sizeAdjustPolicy"])
+    PROPERTIES: ClassVar = dict.fromkeys(["nameFilters", "showHistoryButton", "sizeAdjustPolicy"])
     PROPERTIES |= {"currentPath": ""}
     SIGNALS = ("currentPathChanged(QString)",)
-    Files, AdjustToMinimumContentsLength = 2, 2
+    AdjustToMinimumContentsLength = 2
     currentPathChanged = QtCore.Signal(str)
 
     def setCurrentPath(self, path):
