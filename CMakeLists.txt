@@ -10,6 +10,7 @@ execute_process(
   OUTPUT_STRIP_TRAILING_WHITESPACE
   )
 string(REGEX REPLACE "\\.git$" "" EXTENSION_HOMEPAGE "${origin}")
+set(EXTENSION_CATEGORY "Segmentation")
 set(EXTENSION_CONTRIBUTORS "The ctcrf developers")
 set(EXTENSION_DESCRIPTION "Segments bone and abdominal organs in CT in seconds, without a GPU, and learns from your corrections. Also makes bone-aware PET attenuation maps. For research use only.")
 set(EXTENSION_ICONURL "${EXTENSION_HOMEPAGE}/raw/HEAD/Resources/CTCRF.png")

@@ -6,7 +6,7 @@ from ctcrf.errors import InputError
 from CTCRFSlicer.volumes import Node
 
 FORMAT = 1
-_ROLE, _SCAN, _FORMAT = "CTCRF.Role", "CTCRF.Scan", "CTCRF.Format"
+_ROLE, _SCAN, _FORMAT, _AWAY = "CTCRF.Role", "CTCRF.Scan", "CTCRF.Format", "CTCRF.PutAway"
 
 
 def find(volume: Node, role: str) -> Node:
@@ -44,8 +44,19 @@ def release(node: Node) -> None:
     node.RemoveAttribute(_ROLE)
 
 
+def putAway(node: Node, away: bool) -> None:
+    """Hide a node until further notice, or bring it back. It stays listed: Slicer saves no unlisted node."""
+    node.SetAttribute(_AWAY, "yes" if away else "")
+    node.SetDisplayVisibility(not away)
+
+
+def isPutAway(node: Node) -> bool:
+    """Say whether a node was put away."""
+    return bool(node.GetAttribute(_AWAY))
+
+
 def showOnly(volume: Node, roles: tuple[str, ...]) -> None:
     """Show the nodes with these roles for one volume, and hide those of the other volumes."""
     for node in slicer.util.getNodesByClass("vtkMRMLDisplayableNode"):
-        if node.GetAttribute(_ROLE) in roles:
+        if node.GetAttribute(_ROLE) in roles and not isPutAway(node):
             node.SetDisplayVisibility(node.GetNodeReference(_SCAN) is volume)

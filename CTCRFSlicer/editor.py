@@ -85,6 +85,7 @@ class Editor(VTKObservationMixin):
         if node is None:
             node = slicer.vtkMRMLSegmentEditorNode()
             node.SetSingletonTag(self._tag)
+            node.SetSaveWithScene(False)  # Or a scene would open with the brush in hand.
             node = slicer.mrmlScene.AddNode(node)
         return node
 

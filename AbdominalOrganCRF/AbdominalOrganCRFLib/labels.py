@@ -37,7 +37,8 @@ class Labels:
         if isNew:
             display = self.node.GetDisplayNode()
             display.SetOpacity2DFill(0.55)
-            display.SetSegmentOpacity2DFill(segments.segmentId(BACKGROUND.label), 0.3)
+            display.SetSegmentOpacity2DFill(segments.segmentId(BACKGROUND.label), 0.45)
+            display.SetSegmentVisibility2DOutline(segments.segmentId(BACKGROUND.label), False)
 
     def stamp(self) -> Hashable:
         """Return a value that changes with every edit."""

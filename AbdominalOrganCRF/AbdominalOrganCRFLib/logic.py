@@ -93,7 +93,7 @@ class AbdominalOrganCRFLogic(SegmentingLogic):
     def finish(self, volume: Node, options: Options = _DEFAULTS) -> Job:
         """Update once more, and hand over the prediction as an ordinary segmentation: the job's result.
 
-        The labels stay in the scene, out of sight, so that the work can be taken up again.
+        The labels stay in the scene, hidden, so that the work can be taken up again.
         """
         work = self.labels(volume)
         request = self._request(volume, options)
@@ -107,17 +107,12 @@ class AbdominalOrganCRFLogic(SegmentingLogic):
             node.SetName(slicer.mrmlScene.GenerateUniqueName(f"{volume.GetName()} {FINISHED}"))
             node.SetDisplayVisibility(True)
             node.GetDisplayNode().SetOpacity2DFill(0.5)
-            self.putAway(work.node, True)
+            companions.putAway(work.node, True)
             if overlay := companions.find(volume, UNCERTAINTY):
                 slicer.mrmlScene.RemoveNode(overlay)
             return node
 
         return self.submit("organs.update", volume, finish, uncertainty=False, plane=None, **request)
-
-    def putAway(self, labelsNode: Node, away: bool) -> None:
-        """Hide the labels from the views and from Slicer's lists, or bring them back."""
-        labelsNode.SetDisplayVisibility(not away)
-        labelsNode.SetHideFromEditors(away)
 
     def createResult(self, volume: Node) -> Node:
         """Add an empty prediction, fainter than the labels."""

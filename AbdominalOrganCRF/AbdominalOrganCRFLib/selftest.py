@@ -40,10 +40,10 @@ class AbdominalOrganCRFTest(SelfTest):
         waitUntil(lambda: self.panel.slices.list.count == 1)
         self.volume = self.panel.volume
         self.press(self.panel.finishButton)
-        listed = [
+        shown = [
             node
             for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
-            if not node.GetHideFromEditors()
+            if node.GetDisplayVisibility()
         ]
-        self.assertEqual(len(listed), 1)
-        np.testing.assert_array_equal(labelsOf(listed[0], self.volume)[index], organs[index])
+        self.assertEqual(len(shown), 1)
+        np.testing.assert_array_equal(labelsOf(shown[0], self.volume)[index], organs[index])

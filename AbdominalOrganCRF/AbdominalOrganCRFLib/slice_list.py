@@ -28,7 +28,7 @@ class SliceList:
         self.list.setFixedHeight(48)
         self.list.connect("clicked(QModelIndex)", panel.guarded(self._jump))
         self.removeButton = controls.button(
-            "Remove",
+            "Remove slice",
             "Clear all labels on the slice chosen in the list. Undo brings them back.",
             panel.guarded(self._remove),
         )

@@ -52,6 +52,7 @@ class AbdominalOrganCRFWidget(Panel):
         self.editor = Editor(
             self.moduleName, ["Paint", "Draw", "Erase"], 1.5, self._onEdit, self._eraseTimer.start
         )
+        self.editor.widget.minimumWidth = 440  # Room for any tool, so that choosing one moves no view.
         self.acceptButton = controls.button(
             "Accept slice (A)",
             "Fix the whole slice as it looks now: the one under the mouse, or in the view last worked in.",
@@ -125,7 +126,7 @@ class AbdominalOrganCRFWidget(Panel):
     def refresh(self) -> None:
         """Show the annotator's tools while there is unfinished work on the chosen CT."""
         volume, node = self.volume, companions.find(self.volume, labels.ROLE)
-        working = node is not None and not node.GetHideFromEditors()
+        working = node is not None and not companions.isPutAway(node)
         work = self.logic.labels(volume) if working else None
         if work and self.editor.widget.segmentationNode() is not node:
             self._trainedOn = work.stamp()
@@ -160,7 +161,7 @@ class AbdominalOrganCRFWidget(Panel):
     def _begin(self) -> None:
         work = self.logic.labels(self.volume)
         if self.editor.widget.segmentationNode() is not work.node:
-            self.logic.putAway(work.node, False)
+            companions.putAway(work.node, False)
             companions.showOnly(self.volume, self.SHOWN)
             self.say(_HINT)
         views.showVolume(self.volume)
