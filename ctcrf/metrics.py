@@ -18,24 +18,26 @@ def dice(a: np.ndarray, b: np.ndarray) -> float:
 
 def surface_dice(a: np.ndarray, b: np.ndarray, spacing: ArrayLike, tolerance_mm: float) -> float:
     """Return the share of both surfaces that lies within `tolerance_mm` of the other."""
-    distances = np.concatenate(surface_distances(a, b, spacing))
-    return float(np.mean(distances <= tolerance_mm + 1e-6)) if distances.size else 1.0
+    return surface_measures(a, b, spacing, tolerance_mm)[0]
 
 
 def hausdorff95(a: np.ndarray, b: np.ndarray, spacing: ArrayLike) -> float:
     """Return the larger 95th percentile of the distances between the surfaces; infinite if one is empty."""
-    one_way, other_way = surface_distances(a, b, spacing)
-    if not (one_way.size and other_way.size):
-        return np.inf if one_way.size or other_way.size else 0.0
-    return float(max(np.percentile(one_way, 95), np.percentile(other_way, 95)))
+    return surface_measures(a, b, spacing, 0)[1]
 
 
-def surface_distances(a: np.ndarray, b: np.ndarray, spacing: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-    """Return the millimetres from each surface voxel of `a` to the surface of `b`, and the reverse."""
+def surface_measures(
+    a: np.ndarray, b: np.ndarray, spacing: ArrayLike, tolerance_mm: float
+) -> tuple[float, float]:
+    """Return `surface_dice` and `hausdorff95`, for the cost of one."""
     from scipy.spatial import KDTree
 
     first, second = (_surface(mask) * np.asarray(spacing, float)[::-1] for mask in (a, b))
-    return KDTree(second).query(first)[0], KDTree(first).query(second)[0]
+    if not (len(first) and len(second)):
+        return (0.0, np.inf) if len(first) or len(second) else (1.0, 0.0)
+    distances = [KDTree(x, balanced_tree=False).query(y)[0] for x, y in ((first, second), (second, first))]
+    within = np.mean(np.concatenate(distances) <= tolerance_mm + 1e-6)
+    return float(within), float(max(np.percentile(one_way, 95) for one_way in distances))
 
 
 def _surface(mask: np.ndarray) -> np.ndarray:

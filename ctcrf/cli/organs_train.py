@@ -62,7 +62,7 @@ def run(args: argparse.Namespace) -> None:
         [args.output], [args.model, *(path for case in cases for path in (case.ct, *case.labels))]
     )
     start = (
-        NetworkSettings(args.steps, 2 * args.steps, args.bfloat16)
+        NetworkSettings(args.steps, args.steps * 3 // 2, args.bfloat16)
         if args.network
         else OrganModel.load(args.model)
     )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
+from scipy.special import expit, logit
 
 from ctcrf.archive import Arrays
 from ctcrf.organs.annotation import Known
@@ -107,6 +108,7 @@ class DefaultSegmenter:
         prediction.lead.flat[turned] = 0.2
         for structure in self._structures.values():
             _drop_islands(prediction, structure)
+            _fill_cavities(prediction, structure)
         return prediction
 
     def unary_prediction(self, known: Known) -> Prediction:
@@ -147,10 +149,22 @@ class DefaultSegmenter:
         voxels = guidance.open_voxels()
         for start in range(0, len(voxels), _CHUNK):
             chunk = voxels[start : start + _CHUNK]
-            scores.ravel()[chunk] = self.weights.perceptron(guidance.features(chunk)).clip(
-                1 - CERTAIN, CERTAIN - 1
-            )
+            scores.ravel()[chunk] = self.weights.perceptron(guidance.features(chunk))
+        odds = scores.take(voxels)
+        scores.ravel()[voxels] = np.clip(
+            odds + _dice_bias(odds, np.count_nonzero(scores > 0)), 1 - CERTAIN, CERTAIN - 1
+        )
         return _Structure(evidence, known, guidance.weights, scores)
+
+
+def _dice_bias(odds: np.ndarray, size: int) -> float:
+    """Return the shift of a structure's log-odds that makes its expected Dice largest.
+
+    A voxel is worth including if its probability exceeds half of that Dice, so a doubtful structure grows.
+    """
+    errors = expit(-np.abs(odds))
+    overlap, missed = size - errors[odds > 0].sum(), errors[odds <= 0].sum()
+    return -float(logit(max(overlap / (size + overlap + missed + 1), 0.3)))
 
 
 def open_field(prediction: Prediction) -> tuple[Field, np.ndarray, np.ndarray]:
@@ -208,6 +222,21 @@ def _drop_islands(prediction: Prediction, structure: _Structure) -> None:
     if not keep.all():
         dropped = ~keep[pieces]
         prediction.labels[at][dropped], prediction.rivals[at][dropped] = 0, label
+
+
+def _fill_cavities(prediction: Prediction, structure: _Structure) -> None:
+    """Count a lesion that an organ encloses as part of it, unless the user has labelled it otherwise."""
+    at = _within(structure.evidence.box, prediction.box)
+    labels = prediction.labels[at]
+    if not structure.evidence.found:
+        return
+    pieces, count = ndimage.label(labels != structure.evidence.label)
+    faces = [pieces.take([0, -1], axis).ravel() for axis in range(3)]
+    enclosed = np.ones(count + 1, bool)
+    enclosed[np.concatenate([[0], *faces, pieces[structure.known.labels > 0]])] = False
+    if enclosed.any():
+        filled = enclosed[pieces] & (labels == 0)
+        labels[filled], prediction.rivals[at][filled] = structure.evidence.label, 0
 
 
 def _beyond(labels: np.ndarray, label: int, extent: Box, found: Box | None) -> Box | None:

@@ -50,19 +50,20 @@ class Evidence:
             logit / 5,
             np.tanh(logit / 2),
             np.tanh(depth / 6),
-            hu / 100,
+            np.minimum(hu + 100, 100) / 50,
             (hu - soft) / 20,
             (soft - wide) / 20,
         ]
         kinds = [float(self.found and self.label in kind) for kind in _KINDS]
         if not self.found:
-            return [*columns, *kinds, *[0.0] * 9]
+            return [*columns, *kinds, *[0.0] * 10]
         local_in, local_out, from_core, from_outside, support = rest
         ratio, centre, spread = self._intensity_model
         contrast = local_in - local_out
         return [
             *columns,
             *kinds,
+            2 * (hu - centre) / (max(centre, 0) + 100),
             ratio.take(_bin(hu)) / 2,
             ratio.take(_bin(soft)) / 2,
             np.tanh((soft - centre) / (4 * spread)),

@@ -8,7 +8,7 @@ from ctcrf.organs.evidence import LIMIT_MM, Evidence, depth_in_slices, typical
 from ctcrf.organs.filters import geodesic
 from ctcrf.organs.window import HIGH_HU, LOW_HU
 
-FEATURES = 42
+FEATURES = 43
 APPEARANCE_WEIGHTS = 19
 _KNOTS = APPEARANCE_WEIGHTS - 3
 _COLUMNS = 10

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from ctcrf.grid import resize, resize_labels
 from ctcrf.network.runtime import Network
-from ctcrf.organs.filters import interpolate
+from ctcrf.organs.filters import geodesic, interpolate
 from ctcrf.organs.lattice import Lattice
 from ctcrf.organs.window import CLASSES, GALLBLADDER, LIVER, body_box, network_input
 from ctcrf.progress import Progress, silent
@@ -21,7 +21,8 @@ SURE = 10.0
 """The largest log-odds."""
 _SECOND_SPACING_MM = 2.75
 _CONTEXT_MM = 24.0
-_FAINT = 0.05
+_REACH = 12
+"""Voxels from its plausible pieces at which an organ has faded out."""
 _SLAB = 9 * SIDE
 _GAP_MM = 150.0
 _LEAST_ML = np.array([0, 150, 15, 15, 0.3, 15])
@@ -127,21 +128,15 @@ def _keep_one_abdomen(labels: np.ndarray, slice_mm: float) -> None:
 
 
 def _log_odds(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Set each organ against all else. What is not joined to its plausible pieces goes to the next best."""
-    odds = np.exp(np.maximum(logits - logits.max(0), -2 * SURE))
+    """Set each organ against all else. Away from its plausible pieces it gives way to the next best."""
+    odds = np.exp(np.maximum(logits - logits.max(0), -1.5 * SURE))
     for label in range(1, CLASSES):
-        likely = odds[label] > _FAINT
-        box = bounding_box(likely)
-        if box is None:
-            continue
-        pieces, count = ndimage.label(likely[box])
-        stray = np.bincount(pieces[labels[box] == label], minlength=count + 1) == 0
-        stray[0] = False
-        odds[label][box][stray[pieces]] = 1e-3
-    total = odds.sum(0)
-    result = np.full(logits.shape, -SURE, np.float32)
-    for label in range(1, CLASSES):
-        if box := bounding_box(labels == label, 12):
-            own = odds[label][box]
-            result[label][box] = np.clip(np.log(own / (total[box] - own + 1e-6)), -SURE, SURE)
+        limit = np.full(labels.shape, np.exp(-3 * SURE), np.float32)
+        if box := bounding_box(labels == label, _REACH):
+            own = labels[box] == label
+            away = geodesic(own, np.ones(3), np.zeros(own.shape, np.float32))
+            limit[box] = np.exp(-3 * SURE * np.minimum(away / _REACH, 1) ** 3)
+        odds[label] = np.maximum(odds[label] * limit, np.exp(-3 * SURE))
+    result = np.clip(np.log(odds / (odds.sum(0) * np.float32(1 + 1e-6) - odds)), -SURE, SURE)
+    result[0] = -SURE
     return result

@@ -40,9 +40,7 @@ def surface_scores(truth: np.ndarray, result: np.ndarray, spacing: np.ndarray) -
     scores = np.full((2, CLASSES - 1), np.nan)
     for label in range(1, CLASSES):
         if (own := truth == label).any():
-            found = result == label
-            scores[0, label - 1] = metrics.surface_dice(own, found, spacing, TOLERANCE_MM)
-            scores[1, label - 1] = metrics.hausdorff95(own, found, spacing)
+            scores[:, label - 1] = metrics.surface_measures(own, result == label, spacing, TOLERANCE_MM)
     return scores
 
 

@@ -33,7 +33,7 @@ class NetworkSettings:
     """
 
     steps: int = 3000
-    final_steps: int = 6000
+    final_steps: int = 4500
     bfloat16: bool = False
     extras: Sequence[Labelled] = field(default=(), repr=False)
 

@@ -1,10 +1,12 @@
 """Learning the default method's unary and pairwise terms from finished patients. Needs no PyTorch."""
 
 from collections.abc import Iterable
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
 
+from ctcrf.grid import resize
 from ctcrf.organs.annotation import Known
 from ctcrf.organs.default import DefaultSegmenter, Weights, open_field
 from ctcrf.organs.evidence import Evidence
@@ -14,13 +16,14 @@ from ctcrf.organs.lattice import Lattice
 from ctcrf.organs.network import SURE, OrganMap
 from ctcrf.organs.perceptron import Perceptron
 from ctcrf.organs.training.simulate import STYLES, simulate
-from ctcrf.organs.window import CLASSES
+from ctcrf.organs.window import CLASSES, HIGH_HU, LOW_HU
 from ctcrf.progress import Progress, silent
 from ctcrf.structures import PAINTED_BACKGROUND
 
 _ROWS = 1_500_000
 _LABELLINGS = 180
 _UNSEEN_SHARE = 0.2
+_ROUNDS_PER_VARIANT = 4
 _PRIOR_PATIENTS = 4
 _TABLE_STEPS = 25
 
@@ -57,7 +60,10 @@ def collect_examples(patient: Patient, number: int, patients: int, progress: Pro
     rows = min(_ROWS // (patients * rounds * (CLASSES - 1)) + 1, 2500)
     seen: dict[int, Evidence] = {}
     tables = [np.empty((0, FEATURES + 2), np.float32)]
+    original = patient
     for turn in range(rounds):
+        if turn % _ROUNDS_PER_VARIANT == _ROUNDS_PER_VARIANT - 1:
+            patient, seen = _varied(original, rng), {}
         progress("Simulating users", turn / rounds)
         style, count = STYLES[(number * rounds + turn) % len(STYLES)]
         known = simulate(patient.truth, patient.lattice.spacing, style, count, rng)
@@ -73,6 +79,20 @@ def collect_examples(patient: Patient, number: int, patients: int, progress: Pro
                 evidence = seen[label] = Evidence(patient.lattice, organs, label, box)
             tables.append(_rows(Guidance(evidence, known.crop(box)), patient.truth[box] == label, rows, rng))
     return np.concatenate(tables)
+
+
+def _varied(patient: Patient, rng: np.random.Generator) -> Patient:
+    """Return the patient with other contrast and noise, and with a network that errs in other places."""
+    lattice, hu = copy(patient.lattice), patient.lattice.ct.array
+    knots = [LOW_HU, 0, HIGH_HU]
+    hu = np.interp(hu, knots, [LOW_HU, 0, rng.uniform(0.25, 1.2) * HIGH_HU]).astype(np.float32)
+    hu += (hu > LOW_HU) * rng.uniform(0, 25) * (rng.random(hu.shape, np.float32) - 0.5)
+    lattice.ct = lattice.ct.with_array(hu.clip(LOW_HU, HIGH_HU).astype(np.float32))
+    values = patient.organs.values.copy()
+    for odds in values[1:]:
+        ripple = resize(rng.normal(0, rng.uniform(0, 2.5), np.array(odds.shape) // 8 + 1), odds.shape)
+        odds += ripple * (1 - (odds / SURE) ** 2)
+    return Patient(lattice, patient.truth, OrganMap(patient.organs.box, values.clip(-SURE, SURE)))
 
 
 def _rows(guidance: Guidance, truth: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
