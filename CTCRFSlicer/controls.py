@@ -187,7 +187,7 @@ class Settings:
             self._optionalNodes.append(box)
 
         def store(node: Node) -> None:
-            if not none and node.GetNodeReference(name) not in (None, box.currentNode()):
+            if not none and node.GetNodeReference(name) is not box.currentNode():
                 for other in self._optionalNodes:
                     other.setCurrentNode(None)
             node.SetNodeReferenceID(name, box.currentNodeID or None)

@@ -72,7 +72,7 @@ class SegmentingLogic(ScriptedLoadableModuleLogic):
 
         layers = [layer.copy() for layer in segments.readLayers(segmentation, volume)]
         matrix = volumes.matrixFrom(volume.GetIJKToRASMatrix)
-        return self.worker.submit("results.surfaces", finish=finish, layers=layers, matrix=matrix)
+        return self.worker.submit("meshes.surfaces", finish=finish, layers=layers, matrix=matrix)
 
     def submit(self, task: str, volume: Node, finish: Callable[[Any], Any], **arguments: Any) -> Job:
         """Run a task on a volume. Its reply is dropped if the volume is gone or has changed by then."""

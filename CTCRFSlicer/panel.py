@@ -181,6 +181,8 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
                 raise InputError("The module cannot run until its packages are installed.")
             start, then = self.logic.install, partial(self._resume, start, then)
         self._surfaceTimer.stop()
+        # The selector may have chosen the scan by itself, while the scene was loading.
+        self.logic.getParameterNode().SetNodeReferenceID("volume", self.volumeSelector.currentNodeID or None)
         self._job, self._then = start(), then
         self._pollTimer.start()
 

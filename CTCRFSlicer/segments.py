@@ -12,7 +12,8 @@ from vtk.util import numpy_support
 from ctcrf.errors import InputError
 from ctcrf.structures import ORGAN_STRUCTURES, PAINTED_BACKGROUND, Structure
 from CTCRFSlicer.volumes import Node, matrixFrom, shareVoxels
-from CTCRFSlicer.worker.messages import Layer, Surface
+from CTCRFSlicer.worker.meshes import Surface
+from CTCRFSlicer.worker.messages import Layer
 
 LABELMAP, SURFACE = "Binary labelmap", "Closed surface"
 _PREFIX, _ADDED = "ctcrf-", "CTCRF.AddedLabels"
@@ -126,19 +127,7 @@ def writeSurfaces(node: Node, surfaces: dict[int, Surface]) -> None:
     segmentation = node.GetSegmentation()
     with slicer.util.NodeModify(node):
         for identifier, label in segmentLabels(node).items():
-            mesh = _toPolyData(surfaces[label]) if label in surfaces else vtk.vtkPolyData()
+            mesh = surfaces[label].to_polydata() if label in surfaces else vtk.vtkPolyData()
             segmentation.GetSegment(identifier).AddRepresentation(SURFACE, mesh)
         segmentation.InvokeEvent(slicer.vtkSegmentation.ContainedRepresentationNamesModified)
         node.Modified()
-
-
-def _toPolyData(surface: Surface) -> Any:
-    mesh, points, triangles = vtk.vtkPolyData(), vtk.vtkPoints(), vtk.vtkCellArray()
-    points.SetData(numpy_support.numpy_to_vtk(surface.points, deep=True))
-    triangles.SetData(3, numpy_support.numpy_to_vtk(surface.triangles.ravel(), deep=True))
-    normals = numpy_support.numpy_to_vtk(surface.normals, deep=True)
-    normals.SetName("Normals")
-    mesh.SetPoints(points)
-    mesh.SetPolys(triangles)
-    mesh.GetPointData().SetNormals(normals)
-    return mesh

@@ -75,7 +75,7 @@ def centre3D() -> None:
         view = layout.threeDWidget(index).threeDView()
         view.resetFocalPoint()
         view.resetCamera()
-        view.cameraNode().GetCamera().Dolly(1.5)  # The reset leaves room for Slicer's box and its letters.
+        view.cameraNode().GetCamera().Dolly(1.3)  # The reset leaves room for Slicer's box and its letters.
         view.cameraNode().ResetClippingRange()
 
 

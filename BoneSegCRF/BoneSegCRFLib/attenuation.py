@@ -105,14 +105,13 @@ def boneLayers(node: Node, ct: Node) -> list[Layer]:
 
 def _lesions(node: Node, ct: Node) -> dict[str, Volume]:
     lesions: dict[str, Volume] = {}
+    affine = volumes.toVolume(ct).affine
     for number, identifier in enumerate(node.GetSegmentation().GetSegmentIDs(), 1):
         name = node.GetSegmentation().GetSegment(identifier).GetName()
         for layer in _masks(node, ct, {identifier: 1}):
             mask = Layer(layer.array == next(iter(layer.labels)), layer.start, {}).trimmed()
-            affine = volumes.toVolume(ct).affine.copy()
-            affine[:3, 3] = volumes.toVolume(ct).to_world(mask.start)
             if mask.array.any():
-                lesions[f"{name} ({number})" if name in lesions else name] = Volume(mask.array, affine)
+                lesions[f"{name} ({number})" if name in lesions else name] = mask.placed(affine)
     return lesions
 
 

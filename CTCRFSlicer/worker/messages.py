@@ -35,6 +35,12 @@ class Layer:
         start = tuple(first + span.start for first, span in zip(self.start, box, strict=True))
         return Layer(self.array[box], start, self.labels)
 
+    def placed(self, affine: np.ndarray) -> Volume:
+        """View the stored values as a volume, given the scan's matrix."""
+        shift = np.eye(4)
+        shift[:3, 3] = self.start[::-1]
+        return Volume(self.array, affine @ shift)
+
     def copy(self) -> "Layer":
         """Detach from memory that the user may paint in."""
         return Layer(self.array.copy(), self.start, self.labels)
@@ -82,14 +88,6 @@ class Result(NamedTuple):
     fingerprint: str
     structures: list[Structure]
     measurements: list[Measurement]
-
-
-class Surface(NamedTuple):
-    """A triangle mesh: points (n, 3), their normals (n, 3), and triangles (m, 3) of point numbers."""
-
-    points: np.ndarray
-    normals: np.ndarray
-    triangles: np.ndarray
 
 
 class BoneSettings(NamedTuple):

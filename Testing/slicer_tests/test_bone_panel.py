@@ -4,7 +4,9 @@ import numpy as np
 import psutil
 import pytest
 import slicer
-from BoneSegCRFLib.logic import IS_BONE
+import vtk
+from BoneSegCRFLib.attenuation import AttenuationOptions
+from BoneSegCRFLib.logic import IS_BONE, NOT_BONE
 from PySide6 import QtWidgets
 
 import ctcrf
@@ -68,9 +70,16 @@ def test_marks_outlast_apply_teach_a_model_and_can_be_cleared(
     mark[tuple(np.argwhere(phantom.organs.array == 2)[40])] = True
     panel.brushes[IS_BONE].click()
     stroke(panel.editor.widget, mark)
-    settle(panel)
-    assert apply()[mark].all()
-    panel.brushes[IS_BONE].click()
+    panel.applyButton.click()
+    wrong = np.zeros(first.shape, bool)
+    wrong[20] = first[20] == 1
+    panel.brushes[NOT_BONE].click()
+    stroke(panel.editor.widget, wrong)
+    assert "changed the volume by -" in settle(panel)
+    marked = apply()
+    assert marked[mark].all()
+    assert not marked[wrong].any()
+    panel.brushes[NOT_BONE].click()
     assert panel.editor.tool == ""
     monkeypatch.setattr(QtWidgets.QFileDialog, "getSaveFileName", lambda *_: str(path.with_suffix("")))
     panel.saveButton.click()
@@ -194,3 +203,17 @@ def test_attenuation_uses_the_given_mask_lesions_and_value(
     settle(panel)
     assert not slicer.util.getNodes("*(estimate)")
     assert not section.table.visible
+
+
+def test_attenuation_refuses_what_it_cannot_do_right(panel, ct, phantom, add_volume):
+    warp = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLTransformNode")
+    warp.SetAndObserveTransformToParent(vtk.vtkThinPlateSplineTransform())
+    warped = add_volume(phantom.ct, "Warped")
+    warped.SetAndObserveTransformNodeID(warp.GetID())
+    for options, cause in (
+        ({"pet": ct}, "same volume"),
+        ({"pet": warped}, "warping"),
+        ({"dicom": True}, "DICOM"),
+    ):
+        with pytest.raises(ctcrf.InputError, match=cause):
+            panel.logic.correctAttenuation(ct, AttenuationOptions(**options))

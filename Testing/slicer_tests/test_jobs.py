@@ -23,7 +23,7 @@ def worker(tmp_path):
 
 def mesh_a_cube(worker):
     cube = Layer(np.ones((4, 4, 4), np.uint8), (0, 0, 0), {1: 7})
-    return worker.submit("results.surfaces", layers=[cube], matrix=np.eye(4))
+    return worker.submit("meshes.surfaces", layers=[cube], matrix=np.eye(4))
 
 
 def test_jobs_share_one_warm_process(worker):
@@ -43,7 +43,7 @@ def test_a_killed_worker_is_reported_and_replaced(worker):
 
 def test_a_fault_in_a_task_is_named(worker):
     with pytest.raises(WorkerError, match=r"TypeError.*layers"):
-        worker.submit("results.surfaces").wait()
+        worker.submit("meshes.surfaces").wait()
 
 
 def test_stopping_cancels_every_job_and_ends_the_process(worker):

@@ -13,7 +13,7 @@ from ctcrf.structures import ORGAN_STRUCTURES
 from ctcrf.volume import Volume
 from CTCRFSlicer import companions, segments, tables, views, volumes
 from CTCRFSlicer.selftest import labelsOf
-from CTCRFSlicer.worker import results
+from CTCRFSlicer.worker.meshes import surfaces
 from CTCRFSlicer.worker.messages import Layer, compose
 
 TILT = Rotation.from_euler("xyz", [12, -7, 20], degrees=True).as_matrix()
@@ -63,7 +63,7 @@ def test_labels_stay_in_place_when_only_the_scan_is_hardened(oblique, labelled):
 def test_surfaces_enclose_their_labels_and_face_outwards(oblique, labelled):
     node, array = labelled
     matrix = volumes.matrixFrom(oblique.GetIJKToRASMatrix)
-    meshes = results.surfaces(None, lambda *_: None, layers=segments.readLayers(node, oblique), matrix=matrix)
+    meshes = surfaces(None, lambda *_: None, layers=segments.readLayers(node, oblique), matrix=matrix)
     segments.writeSurfaces(node, meshes)
     assert set(meshes) == {1, 5}
     centre = (matrix @ [*np.argwhere(array == 1).mean(axis=0)[::-1], 1])[:3]
