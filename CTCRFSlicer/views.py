@@ -4,7 +4,6 @@ from collections.abc import Iterable
 
 import numpy as np
 import slicer
-import vtk
 
 from ctcrf.errors import InputError
 from ctcrf.organs.planes import PLANES, plane_axis
@@ -34,7 +33,19 @@ def showVolume(volume: Node) -> None:
         slicer.app.applicationLogic().FitSliceToAll()
     for view in sliceNodes():
         if _axisOf(view, volume) is None:
-            view.RotateToVolumePlane(volume)
+            _turn(view, volume)
+
+
+def _centre(view: Node, volume: Node) -> np.ndarray:
+    """Return the index of the voxel at a view's origin."""
+    origin = slicer.util.arrayFromVTKMatrix(view.GetSliceToRAS())[:3, 3]
+    return np.floor(volumes.worldToIndex(volume, [origin])[0] + 0.5).astype(int)
+
+
+def _turn(view: Node, volume: Node) -> None:
+    """Turn a view to the volume's nearest plane, and into the middle of a slice."""
+    view.RotateToVolumePlane(volume)
+    view.JumpSliceByOffsetting(*volumes.indexToWorld(volume, _centre(view, volume)))
 
 
 def showOverlay(volume: Node, opacity: float = 0.5) -> None:
@@ -97,12 +108,11 @@ def shownSlice(view: Node, volume: Node) -> tuple[str, int]:
     """Return the plane and the index of the volume's slice that a view shows."""
     axis, scan = _axisOf(view, volume), volumes.toVolume(volume)
     if axis is None:
-        view.RotateToVolumePlane(volume)
+        _turn(view, volume)
         raise InputError(
             "That view cut across the scan's slices, and has been turned. Check it and try again."
         )
-    centre = slicer.util.arrayFromVTKMatrix(view.GetSliceToRAS())[:3, 3]
-    index = vtk.vtkMath.Round(float(volumes.worldToIndex(volume, [centre])[0, axis]))
+    index = int(_centre(view, volume)[axis])
     if not 0 <= index < scan.shape[axis]:
         raise InputError(f"The {view.GetName()} view is outside the scan. Scroll to a slice of it.")
     return next(plane for plane in PLANES if plane_axis(scan, plane) == axis), index
@@ -127,11 +137,12 @@ def jumpToSlice(volume: Node, plane: str, index: int) -> Node:
 
 def startPlacing(markups: Node, names: Iterable[str]) -> None:
     """Let the user click named points, in order, in place of those that a point list has."""
+    markups.SetFixedNumberOfControlPoints(False)
     markups.RemoveAllControlPoints()
     for name in names:
         index = markups.AddControlPoint([0.0, 0.0, 0.0], name)
         markups.UnsetNthControlPointPosition(index)
-    markups.SetMaximumNumberOfControlPoints(markups.GetNumberOfControlPoints())
+    markups.SetFixedNumberOfControlPoints(True)  # Placing then ends with the last point.
     markups.SetControlPointPlacementStartIndex(0)
     markups.SetDisplayVisibility(True)
     application = slicer.app.applicationLogic()

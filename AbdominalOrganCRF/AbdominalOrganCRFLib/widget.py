@@ -164,8 +164,8 @@ class AbdominalOrganCRFWidget(Panel):
             companions.putAway(work.node, False)
             companions.showOnly(self.volume, self.SHOWN)
             self.say(_HINT)
-        views.showVolume(self.volume)
-        views.replaceAutomaticWindow(self.volume, -160, 240)
+            views.showVolume(self.volume)
+            views.replaceAutomaticWindow(self.volume, -160, 240)
 
     def _onEdit(self) -> None:
         self.slices.noteView()

@@ -132,3 +132,14 @@ def test_a_scene_from_a_newer_release_is_refused(oblique, labelled):
     labelled[0].SetAttribute("CTCRF.Format", "2")
     with pytest.raises(InputError, match="newer release"):
         companions.find(oblique, "labels")
+
+
+def test_a_lone_view_is_turned_to_the_plane_of_the_slice(oblique):
+    shown, *hidden = views.sliceNodes()
+    for view in hidden:
+        view.SetMappedInLayout(False)
+    reached = [views.jumpToSlice(oblique, plane, 3) for plane in ("sagittal", "coronal")]
+    for view in hidden:
+        view.SetMappedInLayout(True)
+    assert reached == [shown, shown]
+    assert views.shownSlice(shown, oblique) == ("coronal", 3)
