@@ -16,22 +16,25 @@ SLAB = 32
 _OVERLAP = 2
 _DOUBT = 85
 _LARGEST_DETAIL_HU = 300
+_NEUTRAL_HU = 150
 _EDGE_HU = 120.0
 
 
 @dataclass(frozen=True)
 class BandSettings:
-    """The voxel energy, in units of score.
+    """The voxel energy, in units of score. The defaults only interpolate.
 
     Attributes:
         detail: Gain per HU by which a voxel is brighter than the working grid is there.
+        brightness: Gain per HU above 150, which keeps voxels that thin bone only partly fills.
         bias: Added to every doubtful voxel's gain.
         smoothness: The cost of splitting two like voxels across the finest axis.
     """
 
-    detail: float = 0.1
+    detail: float = 0.0
+    brightness: float = 0.0
     bias: float = 0.0
-    smoothness: float = 6.0
+    smoothness: float = 0.0
 
 
 def cut_band(
@@ -68,8 +71,9 @@ def voxel_gains(
 ) -> np.ndarray:
     """Return as int8 how much each voxel in the slices `rows` gains by being bone."""
     k, j, i = (axis_taps(old, new) for old, new in zip(score.shape, hu.shape, strict=True))
+    weights = np.array([settings.detail, settings.brightness, settings.bias], float)
     gain = np.full(hu[rows].shape, -SURE, np.int8)
-    _gains(hu[rows], working, score, k[0][rows], k[1][rows], *j, *i, settings.detail, settings.bias, gain)
+    _gains(hu[rows], working, score, k[0][rows], k[1][rows], *j, *i, weights, gain)
     return gain
 
 
@@ -110,8 +114,7 @@ def _gains(
     j_weight: np.ndarray,
     i_index: np.ndarray,
     i_weight: np.ndarray,
-    detail: float,
-    bias: float,
+    weights: np.ndarray,
     gain: np.ndarray,
 ) -> None:
     """Interpolate the score row by row, and skip every stretch that is certain background."""
@@ -140,4 +143,6 @@ def _gains(
                     for c in range(i_index.shape[1]):
                         expected += i_weight[i, c] * smooth[np.uint64(i_index[i, c])]
                     excess = min(max(hu[k, j, i] - expected, -_LARGEST_DETAIL_HU), _LARGEST_DETAIL_HU)
-                    gain[k, j, i] = min(max(round(value + detail * excess + bias), -SURE), SURE)
+                    above = min(max(hu[k, j, i] - _NEUTRAL_HU, -_NEUTRAL_HU), _LARGEST_DETAIL_HU)
+                    total = value + weights[0] * excess + weights[1] * above + weights[2]
+                    gain[k, j, i] = min(max(round(total), -SURE), SURE)

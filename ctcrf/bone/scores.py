@@ -6,16 +6,24 @@ from ctcrf.bone.narrow_band import SURE
 from ctcrf.bone.parsing import Parse
 from ctcrf.volume import Volume
 
+_OVERRULED = 0.2
 _MARK_RADIUS_MM = 3.0
 _MARK_TOLERANCE_HU = 150
 
 
-def working_scores(parse: Parse, bone: np.ndarray) -> np.ndarray:
-    """Score each voxel from its supervoxel's label. Where the network agrees, its finer shading is kept."""
-    chosen = bone[parse.regions.owner]
-    values = np.where(chosen, SURE, -SURE)
+def working_scores(parse: Parse, unmarked: np.ndarray, bone: np.ndarray) -> np.ndarray:
+    """Score each voxel from its supervoxel's label, which is `unmarked` before corrections and `bone` after.
+
+    The network's finer shading is kept. Where the CRF overrules it, the shading is shifted just far enough;
+    where the user does, it is dropped.
+    """
+    owner = parse.regions.owner
+    values = np.where(bone, SURE, -SURE)[owner]
     if parse.logit is not None:
-        values = np.where(chosen == (parse.logit > 0), np.round(SURE * np.tanh(parse.logit / 2)), values)
+        odds = parse.regions.mean(parse.logit)
+        shift = np.where(unmarked == (odds > 0), 0, np.where(unmarked, _OVERRULED, -_OVERRULED) - odds)
+        shaded = np.round(SURE * np.tanh((parse.logit + shift[owner]) / 2))
+        values = np.where((bone == unmarked)[owner], shaded, values)
     block = np.full(parse.regions.grid.shape, -SURE, np.int8)
     block.ravel()[parse.regions.voxels] = values
     return parse.survey.paste(block, -SURE)

@@ -89,6 +89,7 @@ class BoneSession:
         self.parse = parse_scan(survey, self._tier.supervoxels, neck_point, part(progress, 0.55, 0.8))
         progress("Solving the CRF", 0.8)
         self.energy = self._tier.crf.energy(self.parse.graph, self._method)
+        self._unmarked = self.energy.solve()
         self.corrections: list[Correction] = []
         self._metal = find_metal(self._ct, survey.evidence.metal if survey.evidence else None)
         self._scores = np.full(survey.working.shape, -SURE, np.int8)
@@ -138,7 +139,7 @@ class BoneSession:
         if not fixed:
             raise InputError("There is nothing to learn from: no correction lies on a supervoxel.")
         bone = self.energy.solve(fixed)
-        taught = np.union1d(np.flatnonzero(bone != self.energy.solve()), list(fixed))
+        taught = np.union1d(np.flatnonzero(bone != self._unmarked), list(fixed))
         side = np.where(bone, 1, -1)
         odds = crf.unary_logit(graph, self._method)
         changes = (side * np.maximum(_TAUGHT_LOGIT - side * odds, 0))[taught]
@@ -171,12 +172,13 @@ class BoneSession:
     def _solve(self) -> None:
         """Solve the CRF, and set the boundary anew in the slabs where the verdict has changed."""
         working = self.parse.survey.working
-        scores = working_scores(self.parse, self.energy.solve(self._fixed()))
-        for points, bone in self.corrections:
-            paint_marks(scores, working, _voxels(working, points), bone)
+        bone = self.energy.solve(self._fixed()) if self.corrections else self._unmarked
+        scores = working_scores(self.parse, self._unmarked, bone)
+        for mark in self.corrections:
+            paint_marks(scores, working, _voxels(working, mark.points), mark.bone)
         changed = np.convolve((scores != self._scores).any(axis=(1, 2)), np.ones(7))[3:-3] > 0
         rows = np.flatnonzero(resize_labels(changed[:, None, None], (self._ct.shape[0], 1, 1)))
-        band = self._model.band if self._method.network else BandSettings(0.0, 0.0, 0.0)
+        band = self._model.band if self._method.network else BandSettings()
         cut_band(self._ct, working.array, scores, band, (np.unique(rows // SLAB) * SLAB).tolist(), self._bone)
         self._scores = scores
 

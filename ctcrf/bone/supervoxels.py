@@ -14,6 +14,8 @@ from ctcrf.volume import Volume
 _AIR_BELOW_HU = -800
 _BRIGHT_HU = 130
 _DOUBTFUL_LOGIT = -2.5
+_LARGEST_BASIN_ML = 35
+_CUBE_MM = 20
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,19 @@ def find_basins(working: Volume, settings: SupervoxelSettings, logit: np.ndarray
     zones[[0, -1]] = zones[:, [0, -1]] = zones[:, :, [0, -1]] = 0
     basins = watershed(relief, zones, round(settings.level / HU_PER_MM))
     voxels = np.flatnonzero(zones > 0)
-    return Regions(working, voxels, basins.ravel()[voxels].astype(np.int64) - 1)
+    regions = Regions(working, voxels, basins.ravel()[voxels].astype(np.int64) - 1)
+    return regions if logit is None else _cut_large(regions)
+
+
+def _cut_large(basins: Regions) -> Regions:
+    """Cut vast basins, such as a whole spine's marrow, into cubes, so that one correction stays local."""
+    large = (basins.sizes * basins.grid.voxel_ml > _LARGEST_BASIN_ML)[basins.owner]
+    indices = np.array(np.unravel_index(basins.voxels[large], basins.grid.shape))
+    cubes = (indices * basins.grid.spacing[::-1, None] / _CUBE_MM + 0.01).astype(np.int64)
+    names = (basins.owner[large] << 30) + np.ravel_multi_index(tuple(cubes), (1024,) * 3)
+    owner = basins.owner.copy()
+    owner[large] = basins.count + np.unique(names, return_inverse=True)[1]
+    return Regions(basins.grid, basins.voxels, (np.cumsum(np.bincount(owner) > 0) - 1)[owner])
 
 
 def prune_and_merge(

@@ -17,7 +17,7 @@ from ctcrf.grid import resize_labels
 from ctcrf.network.runtime import Network
 
 NETWORK_SUPERVOXELS = SupervoxelSettings(
-    sigma_mm=0, percentile=0, level=24, most_regions=100_000, least_dissimilarity=3, merge_up_to_ml=12
+    sigma_mm=0, percentile=0, level=16, most_regions=100_000, least_dissimilarity=3, merge_up_to_ml=12
 )
 """The network's boundary already divides bone from the rest; these set how much one correction flips."""
 _CALIBRATION = ("abdomen_oral_contrast", "low_dose_18", "low_dose_36", "head")

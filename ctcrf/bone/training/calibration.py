@@ -15,8 +15,10 @@ from ctcrf.bone.training.examples import find_truth, working_labels
 from ctcrf.volume import Volume
 
 BANDS = [
-    BandSettings(detail, bias) for detail, bias in product((0, 0.05, 0.1, 0.2), (-20, -10, 0, 10, 20, 30))
+    BandSettings(*weights, smoothness=9)
+    for weights in product((0.05, 0.15), (0, 0.1, 0.2), (-20, 0, 10, 20, 30))
 ]
+_MISS_WEIGHT = 1.5
 _CHOICES: dict[str, tuple[Any, ...]] = {
     "percentile": (0, 30, 50, 85),
     "sigma_mm": (0.0, 1.0, 1.5),
@@ -54,19 +56,22 @@ def calibrate_supervoxels(scans: Sequence[tuple[Volume, np.ndarray]]) -> Supervo
     return replace(best, prune_above_ml=float(_KAPPA * largest_ml))
 
 
-def band_dice(ct: Volume, labels: np.ndarray, parse: Parse) -> np.ndarray:
-    """Return the Dice of the network's boundary under each of BANDS, in the slab with the most bone."""
+def band_merits(ct: Volume, labels: np.ndarray, parse: Parse) -> np.ndarray:
+    """Score the network's boundary under each of BANDS, in the slab with the most bone.
+
+    The score is Dice, except that missed bone weighs half as much again as a false voxel.
+    """
     assert parse.logit is not None
-    scores = working_scores(parse, parse.regions.mean(parse.logit) > 0)
+    side = parse.regions.mean(parse.logit) > 0
+    scores = working_scores(parse, side, side)
     start = int(
         np.convolve((labels == 1).sum(axis=(1, 2)), np.ones(min(SLAB, len(labels))), "valid").argmax()
     )
     rows = slice(start, start + SLAB)
     bone, known = labels[rows] == 1, labels[rows] <= 1
-    dice = []
+    merits = []
     for band in BANDS:
         found = (voxel_gains(ct.array, parse.survey.working.array, scores, band, rows) > 0) & known
-        dice.append(
-            2 * np.count_nonzero(found & bone) / (np.count_nonzero(found) + np.count_nonzero(bone) + 1)
-        )
-    return np.array(dice)
+        overlap, size, true_size = (np.count_nonzero(mask) for mask in (found & bone, found, bone))
+        merits.append((1 + _MISS_WEIGHT) * overlap / (size + _MISS_WEIGHT * true_size + 1))
+    return np.array(merits)

@@ -23,7 +23,7 @@ _FEWEST = 20
 _FEWEST_UNCERTAIN = 30
 _TUNING_SCANS = 12
 _PRIOR_WEIGHTS = (0.0, 0.15, 0.3, 0.5, 0.75, 1.0)
-_SMOOTHNESS = (0.15, 0.3, 0.5, 0.8, 1.2, 2.0)
+_SMOOTHNESS = (0.15, 0.3, 0.5, 0.8, 1.2)
 
 Rows = tuple[np.ndarray, ...]
 

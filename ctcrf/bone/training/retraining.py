@@ -13,7 +13,7 @@ from ctcrf.bone.model import BoneModel, Tier
 from ctcrf.bone.narrow_band import BandSettings
 from ctcrf.bone.parsing import Graph, parse_scan, survey_scan
 from ctcrf.bone.supervoxels import SupervoxelSettings
-from ctcrf.bone.training.calibration import BANDS, band_dice
+from ctcrf.bone.training.calibration import BANDS, band_merits
 from ctcrf.bone.training.examples import Example, LabelledScan, Truth, load_labelled, make_example
 from ctcrf.bone.training.fitting import fit_crf
 from ctcrf.datasets import Case
@@ -68,7 +68,7 @@ def describe(
         example = make_example(parse, labels)
         np.savez(folder / name, **vars(example.graph), **vars(example.truth))
         if TIERS[name].network:
-            np.save(folder / "bands", band_dice(ct, labels, parse))
+            np.save(folder / "bands", band_merits(ct, labels, parse))
 
     thread_map(run, settings)
 
