@@ -24,6 +24,7 @@ _ROWS = 1_500_000
 _LABELLINGS = 180
 _UNSEEN_SHARE = 0.2
 _ROUNDS_PER_VARIANT = 4
+_TRIMMED_SHARE = 0.12
 _PRIOR_PATIENTS = 4
 _TABLE_STEPS = 25
 
@@ -66,7 +67,8 @@ def collect_examples(patient: Patient, number: int, patients: int, progress: Pro
             patient, seen = _varied(original, rng), {}
         progress("Simulating users", turn / rounds)
         style, count = STYLES[(number * rounds + turn) % len(STYLES)]
-        known = simulate(patient.truth, patient.lattice.spacing, style, count, rng)
+        truth = _trimmed(patient.truth, rng) if count >= 4 and style != "strokes" else patient.truth
+        known = simulate(truth, patient.lattice.spacing, style, count, rng)
         hidden = (rng.random(CLASSES) < _UNSEEN_SHARE) & (style != "none")
         values = np.where(hidden[:, None, None, None], np.float32(-SURE), patient.organs.values)
         organs = OrganMap(patient.organs.box, values)
@@ -77,8 +79,18 @@ def collect_examples(patient: Patient, number: int, patients: int, progress: Pro
                 evidence = seen[label]
             else:
                 evidence = seen[label] = Evidence(patient.lattice, organs, label, box)
-            tables.append(_rows(Guidance(evidence, known.crop(box)), patient.truth[box] == label, rows, rng))
+            tables.append(_rows(Guidance(evidence, known.crop(box)), truth[box] == label, rows, rng))
     return np.concatenate(tables)
+
+
+def _trimmed(truth: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Cut a side off some organs, so that the perceptron learns to obey labels even where the network is sure."""
+    truth = truth.copy()
+    for label in np.flatnonzero(rng.random(CLASSES - 1) < _TRIMMED_SHARE) + 1:
+        if len(voxels := np.argwhere(truth == label)):
+            reach = voxels @ (rng.normal(size=3) * [0.5, 1, 1])
+            truth[*voxels[reach > np.quantile(reach, rng.uniform(0.6, 0.9))].T] = 0
+    return truth
 
 
 def _varied(patient: Patient, rng: np.random.Generator) -> Patient:
