@@ -7,7 +7,8 @@ HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
 sys.path += [str(folder) for folder in (HERE, ROOT, ROOT / "BoneSegCRF", ROOT / "AbdominalOrganCRF")]
 
-import slicer  # noqa: E402
+slicer = pytest.importorskip("slicer", reason="needs slicer-core, which has no wheel for this system")
+
 from standin import application  # noqa: E402
 
 application.start()
