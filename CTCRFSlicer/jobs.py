@@ -105,8 +105,9 @@ class _Process:
         self.log.seek(0)
         lines = self.log.read().decode(errors="replace").strip().splitlines()
         logging.error("The worker process ended (%r). Its output:\n%s", error, "\n".join(lines[-60:]))
-        said = [line for line in lines if line.startswith(("Fatal", "Windows fatal"))] or lines
-        cause = said[-1] if said else "it was ended from outside, as happens when memory runs out"
+        said = [line for line in lines if line.startswith(("Fatal", "Windows fatal"))]
+        said = said or (lines if self.child.returncode == 1 else [])  # Python's status after an exception.
+        cause = said[-1] if said else "it was ended from outside, as happens when memory runs out."
         return WorkerError(f"The computation stopped (status {self.child.returncode}): {cause}")
 
 

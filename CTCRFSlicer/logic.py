@@ -61,13 +61,14 @@ class SegmentingLogic(ScriptedLoadableModuleLogic):
         """Return the table of that segmentation's volumes, or None."""
         return companions.find(volume, self.TABLE)
 
-    def showIn3D(self, volume: Node, segmentation: Node) -> Job:
+    def showIn3D(self, volume: Node, segmentation: Node, then: Callable[[], None] = lambda: None) -> Job:
         """Build a segmentation's surfaces in the worker. Slicer's own Show 3D would hold up the window."""
         before = segments.stamp(segmentation)
 
         def finish(surfaces: dict[int, Any]) -> Node:
             if slicer.mrmlScene.IsNodePresent(segmentation) and segments.stamp(segmentation) == before:
                 segments.writeSurfaces(segmentation, surfaces)
+                then()
             return segmentation
 
         layers = [layer.copy() for layer in segments.readLayers(segmentation, volume)]

@@ -12,7 +12,7 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
 from slicer.util import VTKObservationMixin
 
 from ctcrf.errors import Cancelled, InputError
-from CTCRFSlicer import companions, controls, samples, segments, views
+from CTCRFSlicer import companions, controls, samples, views
 from CTCRFSlicer.editor import Editor
 from CTCRFSlicer.jobs import Job, WorkerError
 from CTCRFSlicer.volumes import Node
@@ -176,11 +176,12 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
     def run(self, start: Callable[[], Job], then: Callable[[Any], None]) -> None:
         """Start a job, installing packages first if the user agrees, and hand its result to `then`."""
         if not self.logic.isInstalled():
+            if self.busy:  # Installing already.
+                return
             question = _CONSENT.format(folder=self.logic.worker.packages)
             if not slicer.util.confirmOkCancelDisplay(question, "Install the required packages?"):
                 raise InputError("The module cannot run until its packages are installed.")
             start, then = self.logic.install, partial(self._resume, start, then)
-        self._surfaceTimer.stop()
         # The selector may have chosen the scan by itself, while the scene was loading.
         self.logic.getParameterNode().SetNodeReferenceID("volume", self.volumeSelector.currentNodeID or None)
         self._job, self._then = start(), then
@@ -196,7 +197,7 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self._warmUp()
 
     def showIn3D(self, volume: Node, segmentation: Node, afterMilliseconds: int = 0) -> None:
-        """Add a result to the 3D view, unless other work starts within the given time."""
+        """Add a result to the 3D view, after the given time and any work that is under way."""
         self._awaitingSurfaces = volume, segmentation
         self._surfaceTimer.start(afterMilliseconds)
 
@@ -206,21 +207,16 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
 
     def _buildSurfaces(self) -> None:
         volume, segmentation = self._awaitingSurfaces
-        if not (slicer.mrmlScene.IsNodePresent(volume) and slicer.mrmlScene.IsNodePresent(segmentation)):
-            return
-        job = self.logic.showIn3D(volume, segmentation)
-        write = job.finish
+        if self.busy:
+            self._surfaceTimer.start(1000)
+        elif slicer.mrmlScene.IsNodePresent(volume) and slicer.mrmlScene.IsNodePresent(segmentation):
+            self.logic.showIn3D(volume, segmentation, then=partial(self._centreOnce, volume.GetID()))
+            self._pollTimer.start()
 
-        def writeAndCentre(surfaces: object) -> None:
-            write(surfaces)
-            if volume.GetID() not in self._centred and segmentation.GetSegmentation().ContainsRepresentation(
-                segments.SURFACE
-            ):
-                self._centred.add(volume.GetID())
-                views.centre3D()
-
-        job.finish = writeAndCentre
-        self._pollTimer.start()
+    def _centreOnce(self, volumeId: str) -> None:
+        if volumeId not in self._centred:
+            self._centred.add(volumeId)
+            views.centre3D()
 
     def _poll(self) -> None:
         worker = self.logic.worker

@@ -1,5 +1,6 @@
 """Bone segmentation, correction and attenuation on nodes of the scene. It needs no widget."""
 
+import json
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +15,7 @@ from CTCRFSlicer import companions, segments, views, volumes
 from CTCRFSlicer.jobs import Job
 from CTCRFSlicer.logic import SegmentingLogic
 from CTCRFSlicer.volumes import Node
-from CTCRFSlicer.worker.messages import BoneSettings, Layer, Maps, Result
+from CTCRFSlicer.worker.messages import BoneSettings, Maps, Marks, Result
 
 IS_BONE = Structure(BONE.label, "Marked as bone", (60, 200, 90))
 NOT_BONE = Structure(PAINTED_BACKGROUND, "Marked as not bone", (230, 60, 60))
@@ -22,7 +23,7 @@ MARKS = "bone marks"
 EVIDENCE = {"probability": "bone probability", "supervoxels": "supervoxels"}
 """What `showEvidence` can show, and the role of each volume."""
 
-_PARTIAL = "CTCRF.RegionOnly"
+_PARTIAL, _HISTORY = "CTCRF.RegionOnly", "CTCRF.MarkHistory"
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,10 @@ class BoneSegCRFLogic(SegmentingLogic):
         While the scan and the options stay the same, only the CRF is solved again.
         """
 
-        def finish(result: Result) -> Node:
+        def finish(reply: tuple[Result, list[str]]) -> Node:
+            result, history = reply
+            if marks := companions.find(volume, MARKS):
+                marks.SetAttribute(_HISTORY, json.dumps(history))
             node = self.writeResult(volume, result)
             node.SetAttribute(_PARTIAL, "yes" if options.region else "")
             return node
@@ -78,7 +82,7 @@ class BoneSegCRFLogic(SegmentingLogic):
     def saveModel(self, volume: Node, path: str, options: Options = _DEFAULTS) -> Job:
         """Fold the marks into the model and save it. The job's result is the path."""
         request = self._request(volume, options)
-        if not any(layer.array.any() for layer in request["marks"]):
+        if not any(layer.array.any() for layer in request["marks"].layers):
             raise InputError("There is nothing to learn yet. Mark some bone, or something that is not bone.")
         return self.submit("bone.learn", volume, lambda _: path, path=path, **request)
 
@@ -117,8 +121,9 @@ class BoneSegCRFLogic(SegmentingLogic):
         neck = volumes.placedPoints(options.neck, volume)
         box = volumes.regionBox(options.region, volume) if options.region else None
         settings = BoneSettings(options.method, options.model, neck[0] if neck else None, box, options.cortex)
-        marks: list[Layer] = []
-        if companions.find(volume, MARKS):
+        marks = Marks([], [])
+        if node := companions.find(volume, MARKS):
             labels = {segments.segmentId(each.label): each.label for each in (IS_BONE, NOT_BONE)}
-            marks = [layer.copy() for layer in segments.readLayers(self.marks(volume), volume, labels)]
+            layers = [layer.copy() for layer in segments.readLayers(self.marks(volume), volume, labels)]
+            marks = Marks(layers, json.loads(node.GetAttribute(_HISTORY) or "[]"))
         return {"settings": settings, "marks": marks}

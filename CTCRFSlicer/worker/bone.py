@@ -1,6 +1,6 @@
 """Tasks of BoneSegCRF."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -12,11 +12,12 @@ from ctcrf.phantom import Phantom
 from ctcrf.progress import Progress, part, silent
 from ctcrf.structures import BONE, BONE_STRUCTURES, CORTEX_STRUCTURES
 from ctcrf.volume import Box, Volume
-from CTCRFSlicer.worker.messages import BoneSettings, Layer, Maps, Result, compose, whole
+from CTCRFSlicer.worker.marks import strokes
+from CTCRFSlicer.worker.messages import BoneSettings, Layer, Maps, Marks, Result, compose, whole
 from CTCRFSlicer.worker.results import model_version, pack
 
 
-def _session(state: SimpleNamespace, progress: Progress, settings: BoneSettings, marks: list[Layer]) -> Any:
+def _session(state: SimpleNamespace, progress: Progress, settings: BoneSettings, marks: Marks) -> Any:
     """Return the session for these settings, under exactly these marks."""
     key = settings.method, model_version(settings.model), settings.neck, settings.box
     if state.settings != key:
@@ -29,21 +30,14 @@ def _session(state: SimpleNamespace, progress: Progress, settings: BoneSettings,
             progress=progress,
         )
         state.settings = key
-    if marks or state.session.corrections:
-        state.session.set_corrections(_corrections(state.scan, marks, _box(state, settings)))
+    made, state.history = strokes(marks)
+    if made or state.session.corrections:
+        low, high = np.array([(span.start, span.stop) for span in _box(state, settings)]).T
+        inside = [(voxels[((voxels >= low) & (voxels < high)).all(axis=1)], label) for voxels, label in made]
+        state.session.set_corrections(
+            (state.scan.to_world(voxels), label == BONE.label) for voxels, label in inside if len(voxels)
+        )
     return state.session
-
-
-def _corrections(scan: Volume, marks: list[Layer], box: Box) -> Iterator[tuple[np.ndarray, bool]]:
-    """Yield the marked points inside a block, and whether they are bone."""
-    low, high = np.array([(span.start, span.stop) for span in box]).T
-    for layer in marks:
-        for value, label in layer.labels.items():
-            marked = np.unravel_index(np.flatnonzero(layer.array == value), layer.array.shape)
-            voxels = np.column_stack(marked) + layer.start
-            voxels = voxels[((voxels >= low) & (voxels < high)).all(axis=1)]
-            if len(voxels):
-                yield scan.to_world(voxels), label == BONE.label
 
 
 def _box(state: SimpleNamespace, settings: BoneSettings) -> Box:
@@ -51,9 +45,9 @@ def _box(state: SimpleNamespace, settings: BoneSettings) -> Box:
 
 
 def segment(
-    state: SimpleNamespace, progress: Progress, *, settings: BoneSettings, marks: list[Layer]
-) -> Result:
-    """Segment the scan, or solve it again under new marks."""
+    state: SimpleNamespace, progress: Progress, *, settings: BoneSettings, marks: Marks
+) -> tuple[Result, list[str]]:
+    """Segment the scan, or solve it again under new marks. Also return the marks' history."""
     labels = _session(state, part(progress, 0, 0.9), settings, marks).labels()
     box = _box(state, settings)
     ct = state.scan.crop(box)
@@ -61,11 +55,11 @@ def segment(
     if settings.cortex:
         labels = ctcrf.split_cortex(ct, labels)
     structures = CORTEX_STRUCTURES if settings.cortex else BONE_STRUCTURES
-    return pack(ct, labels, structures, tuple(span.start for span in box))
+    return pack(ct, labels, structures, tuple(span.start for span in box)), state.history
 
 
 def evidence(
-    state: SimpleNamespace, progress: Progress, *, settings: BoneSettings, marks: list[Layer], kind: str
+    state: SimpleNamespace, progress: Progress, *, settings: BoneSettings, marks: Marks, kind: str
 ) -> Volume:
     """Return the "probability" of bone, or the "supervoxels" as numbers 1 to 255 for a colour table."""
     session = _session(state, progress, settings, marks)
@@ -78,7 +72,7 @@ def evidence(
 
 
 def learn(
-    state: SimpleNamespace, progress: Progress, *, settings: BoneSettings, marks: list[Layer], path: str
+    state: SimpleNamespace, progress: Progress, *, settings: BoneSettings, marks: Marks, path: str
 ) -> None:
     """Save the model with the marks folded in."""
     session = _session(state, part(progress, 0, 0.5), settings, marks)
@@ -114,11 +108,13 @@ def attenuation(
 
 def rehearse(state: SimpleNamespace, phantom: Phantom, everything: bool) -> None:
     """Run the tasks on the phantom."""
-    marks = [Layer(np.ones((1, 1, 1), np.uint8), tuple(np.argwhere(phantom.bone.array)[0]), {1: BONE.label})]
+    marks = Marks(
+        [Layer(np.ones((1, 1, 1), np.uint8), tuple(np.argwhere(phantom.bone.array)[0]), {1: BONE.label})], []
+    )
     segment(state, silent, settings=BoneSettings(cortex=everything), marks=marks)
     if everything:
         evidence(state, silent, settings=BoneSettings(), marks=marks, kind="probability")
-        segment(state, silent, settings=BoneSettings(method="full"), marks=[])
+        segment(state, silent, settings=BoneSettings(method="full"), marks=Marks([], []))
         pet = phantom.ct.with_array((phantom.ct.array > -500).astype(np.float32))
         attenuation(
             state, silent, bone=None, lesions={}, folder="", dicom=False, pet=pet, pet_state="corrected"

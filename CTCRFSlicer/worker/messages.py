@@ -100,6 +100,13 @@ class BoneSettings(NamedTuple):
     cortex: bool = False
 
 
+class Marks(NamedTuple):
+    """Voxels marked as bone or not bone, and names for the marks seen so far, oldest first."""
+
+    layers: list[Layer]
+    history: list[str]
+
+
 class OrganSettings(NamedTuple):
     """How to segment organs. `model` is a path or empty, `landmarks` six LPS points."""
 

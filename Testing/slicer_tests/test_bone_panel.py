@@ -12,6 +12,8 @@ from PySide6 import QtWidgets
 import ctcrf
 from CTCRFSlicer import companions, volumes
 from CTCRFSlicer.selftest import labelsOf, stroke
+from CTCRFSlicer.worker.marks import strokes
+from CTCRFSlicer.worker.messages import Layer, Marks
 
 
 @pytest.fixture
@@ -217,3 +219,23 @@ def test_attenuation_refuses_what_it_cannot_do_right(panel, ct, phantom, add_vol
     ):
         with pytest.raises(ctcrf.InputError, match=cause):
             panel.logic.correctAttenuation(ct, AttenuationOptions(**options))
+
+
+def test_marks_keep_their_order_through_undoing():
+    array = np.zeros((3, 9, 9), np.uint8)
+    layers = [Layer(array, (5, 0, 0), {1: 1, 2: 255})]
+
+    def labels_in_order(history):
+        made, history = strokes(Marks(layers, history))
+        return [label for _, label in made], history
+
+    array[0, 0, 0] = 2
+    _, history = labels_in_order([])
+    array[2, 4, 4:8] = 1
+    order, history = labels_in_order(history)
+    assert order == [255, 1]
+    array[0, 1, 1] = 2
+    order, history = labels_in_order(history)
+    assert order == [1, 255]
+    array[0, 1, 1] = 0
+    assert labels_in_order(history)[0] == [255, 1]
