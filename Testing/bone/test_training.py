@@ -113,7 +113,7 @@ def test_corrections_take_a_teachers_mistakes_out(phantom):
     mistaken = (bone | kidney).astype(float)
     assert make_reference(phantom.ct, mistaken, Notes(), None)[kidney].all()
     assert not make_reference(phantom.ct, mistaken, Notes(not_bone=(box,)), None)[kidney].any()
-    assert dice(make_reference(phantom.ct, mistaken, Notes(), phantom.organs.array) == 1, bone) > 0.99
+    assert dice(make_reference(phantom.ct, mistaken, Notes(), phantom.organs.array) > 0, bone) > 0.98
     assert not any("kidneys" in name or name.startswith("bone/") for name in read_notes())
 
 

@@ -39,6 +39,17 @@ def merge(
 
 
 @compiled
+def join(count: int, pairs: np.ndarray) -> np.ndarray:
+    """Return, for each of `count` regions, one representative of all that `pairs` connect it with."""
+    parent = np.arange(count)
+    for n in range(len(pairs)):
+        parent[find_root(parent, pairs[n, 0])] = find_root(parent, pairs[n, 1])
+    for node in range(count):
+        parent[node] = find_root(parent, node)
+    return parent
+
+
+@compiled
 def dissimilarities(histograms: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     """Return Eq. 1 for each pair."""
     out = np.empty(len(pairs))

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ctcrf.bone.evidence import Evidence, find_evidence
+from ctcrf.bone.evidence import SUREST_LOGIT, Evidence, find_evidence
 from ctcrf.bone.features import network_features, paper_features
 from ctcrf.bone.position import find_neck, position_features
 from ctcrf.bone.regions import Regions
-from ctcrf.bone.supervoxels import SupervoxelSettings, find_basins, prune_and_merge
+from ctcrf.bone.supervoxels import SupervoxelSettings, find_basins, prune_and_merge, uncalcified
 from ctcrf.bone.working import body_mask, network_grid, paper_grid
 from ctcrf.hounsfield import AIR_HU
 from ctcrf.network.runtime import Network
@@ -109,6 +109,7 @@ def parse_scan(
     progress("Describing supervoxels", 0.7)
     features, centroids = paper_features(regions)
     if logit is not None:
+        logit.ravel()[uncalcified(regions, logit)] = -SUREST_LOGIT
         features = np.hstack([features, network_features(regions, logit)])
     centroids += [side.start - 1 for side in survey.box]
     neck_slice = find_neck(survey.working) if neck is None else survey.working.to_index(neck)[0]

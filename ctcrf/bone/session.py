@@ -91,7 +91,7 @@ class BoneSession:
         self.energy = self._tier.crf.energy(self.parse.graph, self._method)
         self._unmarked = self.energy.solve()
         self.corrections: list[Correction] = []
-        self._metal = find_metal(self._ct, survey.evidence.metal if survey.evidence else None)
+        self._metal = find_metal(self._ct, survey)
         self._scores = np.full(survey.working.shape, -SURE, np.int8)
         self._bone = np.zeros(self._ct.shape, np.uint8)
         progress("Setting the boundary", 0.9)

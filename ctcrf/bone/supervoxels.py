@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from ctcrf.bone.gradient import HU_PER_MM, close_gaps, gradient_magnitude
-from ctcrf.bone.merging import merge
+from ctcrf.bone.merging import join, merge
 from ctcrf.bone.regions import BIN_EDGES_HU, UNIT_ML, Regions
 from ctcrf.bone.watershed import watershed
 from ctcrf.volume import Volume
@@ -90,3 +90,14 @@ def prune_and_merge(
         settings.merge_up_to_ml / UNIT_ML,
     )
     return basins.regroup(np.where(kept, groups, -1))
+
+
+def uncalcified(regions: Regions, logit: np.ndarray) -> np.ndarray:
+    """Return the voxels of pieces that the network favours although nothing in them is bright.
+
+    Marrow may be as dim as a stomach's content, but only inside cortex.
+    """
+    favoured, pairs = regions.mean(regions.at(logit)) > _DOUBTFUL_LOGIT, regions.adjacency[0]
+    pieces = join(regions.count, pairs[favoured[pairs].all(axis=1)])[regions.owner]
+    bright = np.bincount(pieces, regions.at(regions.grid.array) > _BRIGHT_HU)
+    return regions.voxels[favoured[regions.owner] & (bright == 0)[pieces]]
