@@ -128,9 +128,9 @@ def _add_metal(patch: Patch, rng: np.random.Generator) -> None:
 
 def _add_streaks(patch: Patch, rng: np.random.Generator, dense: np.ndarray) -> None:
     """Rays that spread in each axial slice from what is dense in it."""
-    rows, columns = np.indices(dense.shape[1:])
+    rows, columns = np.mgrid[: dense.shape[1], : dense.shape[2]]
     rays = rng.uniform(40, 300) * texture(rng, (1, 1, 64), 1)[0, 0]
-    for k in np.flatnonzero(dense.any(axis=(1, 2))):
+    for k in np.flatnonzero(dense.any(axis=(1, 2))).tolist():
         down, across = rows - rows[dense[k]].mean(), columns - columns[dense[k]].mean()
         ray = (np.arctan2(down, across) % np.pi * 20).astype(int)
         patch.hu[k] += rays[ray] / (1 + np.hypot(down, across) / 10)
