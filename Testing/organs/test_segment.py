@@ -111,6 +111,11 @@ def test_any_field_of_view_is_accepted(phantom, box):
     assert result.array[truth.array == 0].astype(bool).mean() < 0.05
 
 
+def test_a_few_slices_are_enough(phantom):
+    box = np.s_[44:48, :, :]
+    assert scores(segment_organs(phantom.ct.crop(box)), phantom.organs.crop(box), (1, 5)).min() > 0.85
+
+
 def test_labels_on_a_finer_cropped_grid_are_placed_and_no_thin_slice_is_lost(phantom):
     fine = resample(phantom.organs, (2, 2, 1))
     fine = fine.with_array(resize_labels(np.roll(phantom.organs.array, 2, 2), fine.shape))

@@ -56,6 +56,14 @@ def test_a_correction_carries_to_the_slices_around_it(session, phantom, automati
     assert before < 0.8 < 0.97 < after
 
 
+def test_a_dab_of_background_acts_locally(session, automatic):
+    liver, dab = automatic.array == 1, np.zeros_like(automatic.array)
+    k, j, i = np.rint(ndimage.center_of_mass(liver)).astype(int)
+    dab[k, j - 1 : j + 2, i - 1 : i + 2] = 255
+    session.set_labels(automatic.with_array(dab))
+    assert dice(session.update().array == 1, liver) > 0.97
+
+
 def test_an_accepted_empty_slice_is_background(session, phantom, automatic):
     session.set_labels(None, [("axial", 45)])
     assert automatic.array[45].any()

@@ -152,7 +152,7 @@ class DefaultSegmenter:
             scores.ravel()[chunk] = self.weights.perceptron(guidance.features(chunk))
         odds = scores.take(voxels)
         scores.ravel()[voxels] = np.clip(
-            odds + _dice_bias(odds, np.count_nonzero(scores > 0)), 1 - CERTAIN, CERTAIN - 1
+            odds + _dice_bias(odds, int(np.count_nonzero(scores > 0))), 1 - CERTAIN, CERTAIN - 1
         )
         return _Structure(evidence, known, guidance.weights, scores)
 

@@ -16,6 +16,7 @@ _SHAPE_COLUMNS = 13
 _BAND_MM = 7.0
 _NO_SLICE_MM = 70.0
 _EXAMPLES = 4000
+_STAND_INS = 400
 _RIDGE = 3.0
 
 
@@ -42,7 +43,9 @@ class Guidance:
         own_hu, claimed = evidence.soft[self.own], evidence.logit[self.other] > 0
         self._typical = typical(own_hu) if len(own_hu) else None
         hits = np.count_nonzero(evidence.logit[self.own] > 0)
-        doubt = 100 / np.prod(np.sort(evidence.spacing)[:2])
+        voxel_mm2 = np.prod(np.sort(evidence.spacing)[:2])
+        organ_mm3 = np.count_nonzero(evidence.logit > 0) * np.prod(evidence.spacing)
+        doubt = (100 + 0.25 * organ_mm3 ** (2 / 3)) / voxel_mm2  # A dab says little about a large organ.
         self._error_rates = [
             (len(own_hu) - hits) / (len(own_hu) + doubt),
             claimed.sum() / (claimed.sum() + hits + doubt),
@@ -113,9 +116,14 @@ class Guidance:
         """Fit by Newton's method the logistic regression that corrects the network on the labelled voxels."""
         voxels = np.flatnonzero(self.known.labels)
         voxels = voxels[:: len(voxels) // _EXAMPLES + 1]
+        # Where few voxels of the organ are labelled the network's stand in, or one dab would rule out its HU.
+        core = np.flatnonzero((self.evidence.logit > 2) & ~self.other)
+        wanted = min(max(_STAND_INS - int(self.own.take(voxels).sum()), 0), len(core))
+        truth = np.r_[self.own.take(voxels), np.ones(wanted, bool)]
+        voxels = np.r_[voxels, core[np.arange(wanted) * len(core) // max(wanted, 1)]]
         place, share, terms = self._appearance_terms(voxels)
         design = np.hstack([np.maximum(1 - np.abs((place + share)[:, None] - np.arange(_KNOTS)), 0), terms.T])
-        offset, truth = self.evidence.logit.take(voxels) * self.evidence.found, self.own.take(voxels)
+        offset = self.evidence.logit.take(voxels) * self.evidence.found
 
         def cost(weights: np.ndarray) -> float:
             score = offset + design @ weights

@@ -23,6 +23,7 @@ _SECOND_SPACING_MM = 2.75
 _CONTEXT_MM = 24.0
 _REACH = 12
 """Voxels from its plausible pieces at which an organ has faded out."""
+_THINNEST = 20
 _SLAB = 9 * SIDE
 _GAP_MM = 150.0
 _LEAST_ML = np.array([0, 150, 15, 15, 0.3, 15])
@@ -83,8 +84,11 @@ def _look(lattice: Lattice, network: Network, box: Box, spacing_mm: float) -> Or
     """Run the network over a box, in overlapping slabs if it is long."""
     hu = lattice.ct.array[box]
     shape = np.maximum(np.round(hu.shape * lattice.spacing / spacing_mm), 1).astype(int)
-    before = -shape % SIDE // 2
-    block = np.pad(network_input(resize(hu, tuple(shape))), np.column_stack([before, -shape % SIDE - before]))
+    block = network_input(resize(hu, tuple(shape)))
+    repeats = max(_THINNEST - len(block), 0) // 2  # The network knows no body as thin as a few slices.
+    block = np.pad(block, [(repeats, repeats), (0, 0), (0, 0)], "edge")
+    air = -np.array(block.shape) % SIDE
+    block, before = np.pad(block, np.column_stack([air // 2, air - air // 2])), air // 2 + [repeats, 0, 0]
     logits = np.empty((CLASSES, *block.shape), np.float32)
     edges = np.linspace(0, len(block) // SIDE, -(-len(block) // _SLAB) + 1).astype(int) * SIDE
     for start, stop in pairwise(edges):

@@ -132,8 +132,8 @@ def _within_patient(
     codes = [vocabulary.encode(hu, "ILAH", group) for group in groups]
     for name in _FIRST:
         model, features = parse_method(name)
-        zeros = Parameters.zeros(sum(map(vocabulary.size, features)), CLASSES)
-        parameters = learning.fit_on_patient(model, features, block, vocabulary, zeros, zeros.unary)
+        prior = learning.location_prior(vocabulary, features, CLASSES)
+        parameters = learning.fit_on_patient(model, features, block, vocabulary, prior, prior.unary)
         results = [
             _predict(name, vocabulary, parameters, hu[g], c, g.tolist())
             for g, c in zip(groups, codes, strict=True)

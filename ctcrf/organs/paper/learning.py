@@ -16,6 +16,7 @@ from ctcrf.progress import Progress, silent
 _RIDGE = 1.0
 _TABLE_RIDGE = 5.0
 _STEPS = 20
+_OWN_GAUSSIAN = 3.0
 _NEVER = -50.0
 
 
@@ -66,6 +67,21 @@ class Parameters:
     def zeros(cls, codes: int, classes: int) -> "Parameters":
         """Return a model that has learnt nothing."""
         return cls(np.zeros((codes, classes), "f4"), np.zeros((GRADIENT_BINS, classes, classes), "f4"))
+
+
+def location_prior(vocabulary: Vocabulary, features: str, classes: int) -> Parameters:
+    """Return a model that knows only which class each Gaussian belongs to.
+
+    A pair of slices meets few of the Gaussians, and the others' weights stay as they are here.
+    """
+    owners = np.concatenate(
+        [[label] * len(mixture.coefficients) for label, mixture in vocabulary.mixtures.items()]
+    )
+    parts = [
+        _OWN_GAUSSIAN * np.eye(classes)[owners] if f == "L" else np.zeros((vocabulary.size(f), classes))
+        for f in features
+    ]
+    return Parameters(np.vstack(parts).astype(np.float32), Parameters.zeros(0, classes).table)
 
 
 def indicators(vocabulary: Vocabulary, codes: dict[str, np.ndarray]) -> sparse.csr_array:

@@ -12,6 +12,8 @@ STYLES = (
     ("crossing", 4), ("scattered", 16), ("scattered", 2), ("strokes", 4), ("even", 7), ("none", 0),
 )  # fmt: skip
 """Kinds of labelling with their number of slices, or of strokes per structure."""
+_SLIP_SHARE = 0.3
+_SMALLEST_SLIPPED_MM2 = 800
 
 
 def simulate(
@@ -39,6 +41,18 @@ def simulate(
         np.moveaxis(known.labels, axis, 0)[index] = np.where(section > 0, section, PAINTED_BACKGROUND)
         known.complete[axis][:] = sorted({index, *known.complete[axis]})
     return known
+
+
+def add_slips(known: np.ndarray, truth: np.ndarray, spacing: np.ndarray, rng: np.random.Generator) -> None:
+    """Dab background on some structures' labels, as a slip of the hand or a small correction does."""
+    labelled = np.argwhere((known > 0) & (truth > 0))
+    labels = truth[*labelled.T]
+    for label in np.unique(labels):
+        own = labelled[labels == label]
+        if rng.random() < _SLIP_SHARE and len(own) * spacing[1] * spacing[2] > _SMALLEST_SLIPPED_MM2:
+            for centre in rng.choice(own, rng.integers(1, 3)):
+                dab = np.linalg.norm((own - centre) * spacing, axis=1) < rng.uniform(2, 8)
+                known[*own[dab].T] = PAINTED_BACKGROUND
 
 
 def _draw_strokes(

@@ -15,7 +15,7 @@ from ctcrf.organs.guidance import FEATURES, Guidance
 from ctcrf.organs.lattice import Lattice
 from ctcrf.organs.network import SURE, OrganMap
 from ctcrf.organs.perceptron import Perceptron
-from ctcrf.organs.training.simulate import STYLES, simulate
+from ctcrf.organs.training.simulate import STYLES, add_slips, simulate
 from ctcrf.organs.window import CLASSES, HIGH_HU, LOW_HU
 from ctcrf.progress import Progress, silent
 from ctcrf.structures import PAINTED_BACKGROUND
@@ -69,6 +69,8 @@ def collect_examples(patient: Patient, number: int, patients: int, progress: Pro
         style, count = STYLES[(number * rounds + turn) % len(STYLES)]
         truth = _trimmed(patient.truth, rng) if count >= 4 and style != "strokes" else patient.truth
         known = simulate(truth, patient.lattice.spacing, style, count, rng)
+        if style != "none":
+            add_slips(known.labels, truth, patient.lattice.spacing, rng)
         hidden = (rng.random(CLASSES) < _UNSEEN_SHARE) & (style != "none")
         values = np.where(hidden[:, None, None, None], np.float32(-SURE), patient.organs.values)
         organs = OrganMap(patient.organs.box, values)
@@ -84,7 +86,7 @@ def collect_examples(patient: Patient, number: int, patients: int, progress: Pro
 
 
 def _trimmed(truth: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Cut a side off some organs, so that the perceptron learns to obey labels even where the network is sure."""
+    """Cut a side off some organs, to teach the perceptron to obey labels where the network is sure."""
     truth = truth.copy()
     for label in np.flatnonzero(rng.random(CLASSES - 1) < _TRIMMED_SHARE) + 1:
         if len(voxels := np.argwhere(truth == label)):
