@@ -1,12 +1,14 @@
 """The entrance for every scan: check that it is a CT in Hounsfield units, and put it in one form."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ctcrf.errors import InputError
 from ctcrf.grid import canonical
 from ctcrf.limits import check_geometry
 from ctcrf.parallel import over_slabs
-from ctcrf.volume import Image, Volume, as_volume
+from ctcrf.volume import Box, Image, Volume, as_volume
 
 AIR_HU = -1024
 _HIGHEST_HU = np.iinfo(np.int16).max
@@ -14,7 +16,9 @@ _SAMPLE_VOXELS = 300_000
 _ORIGINAL = "Use the original CT, in Hounsfield units."
 
 
-def prepare_ct(image: Image, *, allow_windowed: bool = False) -> Volume:
+def prepare_ct(
+    image: Image, *, allow_windowed: bool = False, region: Callable[[Volume], Box] | None = None
+) -> Volume:
     """Check a CT and return it as C-contiguous int16 in `grid.canonical` orientation, with padding as air.
 
     A scan that has this form already is not copied, so treat the result as read-only.
@@ -22,6 +26,7 @@ def prepare_ct(image: Image, *, allow_windowed: bool = False) -> Volume:
     Args:
         image: The scan.
         allow_windowed: Accept values clipped to a soft-tissue window, in which bone is lost.
+        region: Chooses the block of the canonical scan to keep, so that only that block is converted.
 
     Raises:
         InputError: If it is no 3D CT in Hounsfield units. The message names the cause.
@@ -37,8 +42,16 @@ def prepare_ct(image: Image, *, allow_windowed: bool = False) -> Volume:
     corners = ct.array[:, :: ct.shape[1] - 1, :: ct.shape[2] - 1]
     padding = high if high > 2000 and (corners == high).mean() > 0.75 else None
     _check_values(_sample(ct.array, padding), low, high, allow_windowed)
+    if region and padding is not None:  # Bright padding would pass for the patient.
+        return prepare_ct(_converted(ct, padding), allow_windowed=True, region=region)
+    if region:
+        ct = ct.crop(region(ct))
     if ct.array.dtype == np.int16 and ct.array.flags.c_contiguous and low >= AIR_HU and padding is None:
         return ct
+    return _converted(ct, padding)
+
+
+def _converted(ct: Volume, padding: float | None) -> Volume:
     out = np.empty(ct.shape, np.int16)
     over_slabs(_convert, len(out), ct.array, padding, out, step=4)
     return ct.with_array(out)

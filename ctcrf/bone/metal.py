@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
+from ctcrf.bone.evidence import Evidence
 from ctcrf.bone.parsing import Survey
 from ctcrf.bone.working import grow
 from ctcrf.grid import nearest_voxels
@@ -25,7 +26,6 @@ def find_metal(ct: Volume, survey: Survey) -> np.ndarray:
     vetoes pieces that it takes for enamel or injected contrast.
     """
     peaks = np.concatenate(over_slabs(lambda a, b: ct.array[a:b].max(axis=(1, 2)), ct.shape[0]))
-    logit = _metal_logit(survey) if peaks.max() >= _CORE_HU else None
     found = [np.zeros(0, np.int64)]
     for (rows,) in ndimage.find_objects(ndimage.label(ndimage.binary_dilation(peaks >= _CORE_HU))[0]):
         _, down, across = bounding_box(ct.array[rows] >= _CORE_HU, 1) or ()
@@ -34,9 +34,10 @@ def find_metal(ct: Volume, survey: Survey) -> np.ndarray:
         pieces = ndimage.label(core, np.ones((3, 3, 3)))[0][core]
         sizes = np.bincount(pieces)
         keep = sizes * ct.voxel_ml >= _SMALLEST_ML
-        if logit is not None:
-            places = zip(logit.shape, ct.shape, np.nonzero(core) + corner, strict=True)
-            votes = logit[tuple(nearest_voxels(old, new)[index] for old, new, index in places)]
+        if survey.evidence:
+            places = zip(survey.working.shape, ct.shape, np.nonzero(core) + corner, strict=True)
+            voxels = [nearest_voxels(old, new)[index] for old, new, index in places]
+            votes = _metal_logits(survey.working, survey.evidence, *voxels)
             keep &= np.bincount(pieces, votes) > _LEAST_LOGIT * sizes
         core[core.copy()] = keep[pieces]
         found.append(
@@ -45,15 +46,17 @@ def find_metal(ct: Volume, survey: Survey) -> np.ndarray:
     return np.concatenate(found)
 
 
-def _metal_logit(survey: Survey) -> np.ndarray | None:
-    """Return the network's log-odds, lowered in long dense streams that lie clear of bone, as veins do."""
-    if survey.evidence is None:
-        return None
-    bone, logit = survey.evidence.bone > 0, survey.evidence.metal.copy()
-    streams, _ = ndimage.label((survey.working.array > _STREAM_HU) & ~bone, np.ones((3, 3, 3)))
+def _metal_logits(
+    working: Volume, evidence: Evidence, k: np.ndarray, j: np.ndarray, i: np.ndarray
+) -> np.ndarray:
+    """Return the network's log-odds at some voxels, lowered in long dense streams clear of bone: veins."""
+    reach = round(_STREAM_MM / working.spacing[2])
+    rows = slice(max(k.min() - reach, 0), k.max() + reach)
+    bone, logit = evidence.bone[rows] > 0, evidence.metal[rows].copy()
+    streams, _ = ndimage.label((working.array[rows] > _STREAM_HU) & ~bone, np.ones((3, 3, 3)))
     for number, box in enumerate(ndimage.find_objects(streams), 1):
-        if np.linalg.norm(streams[box].shape * survey.working.spacing[::-1]) > _STREAM_MM:
+        if np.linalg.norm(streams[box].shape * working.spacing[::-1]) > _STREAM_MM:
             own = streams[box] == number
             if grow(bone[box])[own].mean() < 0.3:
                 logit[box][grow(own)] -= _STREAM_PENALTY
-    return logit
+    return logit[k - rows.start, j, i]

@@ -16,11 +16,11 @@ from ctcrf.bone.parsing import parse_scan, survey_scan
 from ctcrf.bone.scores import paint_marks, working_scores
 from ctcrf.bone.working import occupied_box
 from ctcrf.errors import InputError
-from ctcrf.grid import canonical, resize_labels, restore
+from ctcrf.grid import canonical, resize_labels
 from ctcrf.hounsfield import prepare_ct
 from ctcrf.progress import Progress, part, silent
 from ctcrf.structures import BONE, METAL
-from ctcrf.volume import Box, Image, Volume, as_volume
+from ctcrf.volume import Image, Volume, as_volume
 
 _TAUGHT_LOGIT = 4.0
 _ANCHORS = 150
@@ -83,7 +83,9 @@ class BoneSession:
         volume = as_volume(image)
         self._grid = volume.with_array(np.broadcast_to(np.uint8(0), volume.shape))
         self._upright = canonical(self._grid)
-        self.box, self._ct = _occupied(prepare_ct(volume))
+        self._ct = prepare_ct(volume, region=occupied_box)
+        corner = np.round(self._upright.to_index(self._ct.origin)).astype(int)
+        self.box = tuple(map(slice, corner, corner + self._ct.shape))
         self._tier = self._model.tier(self._method)
         survey = survey_scan(self._ct, self._model.network(self._method), part(progress, 0, 0.55))
         self.parse = parse_scan(survey, self._tier.supervoxels, neck_point, part(progress, 0.55, 0.8))
@@ -100,12 +102,12 @@ class BoneSession:
 
     def labels(self) -> Volume:
         """Return the present result on the input's grid: 1 bone, 2 metal."""
-        labels = np.zeros(self._upright.shape, np.uint8)
-        labels[self.box] = self._bone
+        result = self._placed(self._bone)
+        labels = canonical(result).array
         labels[self.box][np.unravel_index(self._metal, self._ct.shape)] = METAL.label
         for points, bone in self.corrections:
             labels[tuple(_voxels(self._upright, points).T)] = BONE.label * bone
-        return restore(labels, self._grid)
+        return result
 
     def probability(self) -> Volume:
         """Return each supervoxel's probability of being bone, as float32 on the input's grid."""
@@ -183,17 +185,13 @@ class BoneSession:
         self._scores = scores
 
     def _on_input_grid(self, values: np.ndarray) -> Volume:
-        whole = np.zeros(self._upright.shape, values.dtype)
-        whole[self.box] = resize_labels(
-            self.parse.survey.paste(self.parse.regions.paint(values)), self._ct.shape
-        )
-        return restore(whole, self._grid)
+        working = self.parse.survey.paste(self.parse.regions.paint(values))
+        return self._placed(resize_labels(working, self._ct.shape))
 
-
-def _occupied(ct: Volume) -> tuple[Box, Volume]:
-    box = occupied_box(ct)
-    block = ct.crop(box)
-    return box, block.with_array(block.array.copy())
+    def _placed(self, block: np.ndarray) -> Volume:
+        whole = self._grid.with_array(np.zeros(self._grid.shape, block.dtype))
+        canonical(whole).array[self.box] = block
+        return whole
 
 
 def _as_points(points: ArrayLike, what: str) -> np.ndarray:

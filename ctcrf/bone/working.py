@@ -18,7 +18,7 @@ _THINNEST_MM2 = 20
 
 
 def occupied_box(ct: Volume) -> Box:
-    """Return the block of a prepared CT that is more than air.
+    """Return the block of a canonical CT that is more than air.
 
     Working grids start from it, so a result does not depend on how much air the file holds.
     """

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ctcrf import metrics
+from ctcrf import markdown, metrics
 from ctcrf.organs.window import CLASSES
 from ctcrf.structures import ORGAN_STRUCTURES
 
@@ -50,12 +50,8 @@ def mean(values: np.ndarray | Sequence[np.ndarray]) -> np.ndarray:
 
 
 def table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    """Lay out a Markdown table whose columns also line up as plain text."""
-    cells = [list(header), *map(list, rows)]
-    widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
-    cells.insert(1, ["-" * width for width in widths])
-    lines = ["| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in cells]
-    return "\n".join([title, "", *lines, ""])
+    """Lay out a table under its title."""
+    return f"{title}\n\n{markdown.table(header, rows)}\n"
 
 
 def figures(values: Iterable[float], digits: int) -> list[str]:
