@@ -75,7 +75,7 @@ def dask_executor(address: str) -> Iterator[Executor]:
     try:
         from distributed import Client
     except ImportError as error:
-        raise InputError("Running on Dask needs the extra: pip install 'ctcrf[dask]'.") from error
+        raise InputError('Dask is not installed. In the checkout, run: pip install ".[dask]"') from error
     try:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

@@ -1,12 +1,12 @@
 """`ctcrf train bone`: learn a model from labelled scans."""
 
 import argparse
-from importlib.util import find_spec
 from pathlib import Path
 
 from ctcrf import io
 from ctcrf.cli import options
 from ctcrf.errors import InputError
+from ctcrf.network import require_training_extra
 from ctcrf.progress import part
 
 _HOLD_OUT_EVERY = 5
@@ -44,8 +44,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     """Train, save, and print the accuracy on patients left out."""
     if args.network or args.recipe:
-        if not find_spec("torch"):
-            raise InputError("Training the network needs PyTorch: install ctcrf with its `train` extra.")
+        require_training_extra()
         args.work = args.work or Path(f"{args.output}.work")
     (_rebuild if args.recipe else _retrain)(args)
     print(f"Saved {args.output}.")

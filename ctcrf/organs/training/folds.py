@@ -3,13 +3,13 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 
 from ctcrf.errors import InputError
 from ctcrf.files import replacing
+from ctcrf.network import require_training_extra
 from ctcrf.network.runtime import Network
 from ctcrf.organs.model import OrganModel
 from ctcrf.organs.paper.population import PaperSettings
@@ -114,8 +114,7 @@ def _train_networks(
     cases: Sequence[Labelled], work: Path, settings: NetworkSettings, progress: Progress
 ) -> list[np.ndarray]:
     """Return each fold's network, and last the one that has seen all cases."""
-    if not (find_spec("torch") and find_spec("onnx")):
-        raise InputError('Training a network needs PyTorch: pip install "ctcrf[train]".')
+    require_training_extra()
     from ctcrf.organs.training.network import fit_network
 
     stems = []
