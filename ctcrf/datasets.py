@@ -41,6 +41,11 @@ class Case:
     ct: Path
     labels: Mapping[Path, np.ndarray | None]
 
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """The scan's file, then those of its labels."""
+        return self.ct, *self.labels
+
     def load(self) -> tuple[Volume, Volume]:
         """Read the CT, and its labels as uint8 in our numbers on its grid. Errors name the case."""
         try:

@@ -4,30 +4,14 @@ import argparse
 from pathlib import Path
 
 from ctcrf import io
-from ctcrf.cli import options
+from ctcrf.cli import learning, options
 from ctcrf.errors import InputError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's options."""
-    parser.add_argument(
-        "folder",
-        type=Path,
-        metavar="FOLDER",
-        help="labelled cases; those named partial* are measured by recall",
-    )
-    source = parser.add_mutually_exclusive_group()
-    source.add_argument(
-        "--model",
-        type=Path,
-        metavar="FILE",
-        help="a model that has not seen these cases (default: the shipped one)",
-    )
-    source.add_argument(
-        "--work",
-        type=Path,
-        metavar="FOLDER",
-        help="of `train bone --recipe`: use the fold that left each case out",
+    learning.add_evaluation_options(
+        parser, "`train bone --recipe`", "labelled cases; those named partial* are measured by recall"
     )
     parser.add_argument(
         "--phases", type=Path, nargs="+", default=(), metavar="CT", help="scans of one patient, to compare"

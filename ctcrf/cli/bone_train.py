@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from ctcrf import io
-from ctcrf.cli import options
+from ctcrf.cli import learning, options
 from ctcrf.errors import InputError
 from ctcrf.network import require_training_extra
 from ctcrf.progress import part
@@ -15,10 +15,7 @@ _MOST_HELD_OUT = 20
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's options."""
-    parser.add_argument(
-        "folder", type=Path, metavar="FOLDER", help="cases in our, nnU-Net's or TotalSegmentator's layout"
-    )
-    parser.add_argument("-o", "--output", type=Path, required=True, metavar="MODEL", help="the file to write")
+    learning.add_training_options(parser)
     parser.add_argument(
         "--model", type=Path, metavar="FILE", help="start from this (default: the shipped one)"
     )
@@ -30,9 +27,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="rebuild the shipped model from the project's data; needs PyTorch",
     )
     parser.add_argument("--steps", type=options.count, default=3000, help="with --network (default: 3000)")
-    parser.add_argument(
-        "--bfloat16", action="store_true", help="train faster, if the processor has this type"
-    )
     parser.add_argument(
         "--work",
         type=Path,
@@ -72,9 +66,7 @@ def _retrain(args: argparse.Namespace) -> None:
     from ctcrf.markdown import table
 
     found = find_cases(args.folder, "bone")
-    io.check_outputs(
-        [args.output], [args.model, *(path for case in found for path in (case.ct, *case.labels))]
-    )
+    io.check_outputs([args.output], [args.model, *(path for case in found for path in case.files)])
     cases = [case for case in found if not is_partial(case.name)]
     if len(cases) < len(found):
         print(f"Leaving out {len(found) - len(cases)} cases named partial*: their 0 may be bone.")

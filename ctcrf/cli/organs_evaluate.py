@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from ctcrf import io
-from ctcrf.cli import options
+from ctcrf.cli import learning, options
 from ctcrf.errors import InputError
 
 PARTS = ("accuracy", "curve", "paper")
@@ -12,22 +12,7 @@ PARTS = ("accuracy", "curve", "paper")
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's options."""
-    parser.add_argument(
-        "folder", type=Path, metavar="FOLDER", help="cases in our, nnU-Net's or TotalSegmentator's layout"
-    )
-    source = parser.add_mutually_exclusive_group()
-    source.add_argument(
-        "--model",
-        type=Path,
-        metavar="FILE",
-        help="a model that has not seen these cases (default: the shipped one)",
-    )
-    source.add_argument(
-        "--work",
-        type=Path,
-        metavar="FOLDER",
-        help="of a training on these cases: measure each with the fold that left it out",
-    )
+    learning.add_evaluation_options(parser, "a training on these cases")
     parser.add_argument(
         "--parts",
         nargs="+",

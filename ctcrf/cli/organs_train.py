@@ -5,19 +5,14 @@ import tempfile
 from pathlib import Path
 
 from ctcrf import io
-from ctcrf.cli import options
+from ctcrf.cli import learning, options
 from ctcrf.errors import InputError
 from ctcrf.progress import part
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's options."""
-    parser.add_argument(
-        "folder", type=Path, metavar="FOLDER", help="cases in our, nnU-Net's or TotalSegmentator's layout"
-    )
-    parser.add_argument(
-        "-o", "--output", type=Path, required=True, metavar="MODEL", help="the model file to write"
-    )
+    learning.add_training_options(parser)
     start = parser.add_mutually_exclusive_group()
     start.add_argument(
         "--model", type=Path, metavar="FILE", help="go on from this model (default: the shipped one)"
@@ -27,9 +22,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--steps", type=int, default=3000, help="with --network: steps per fold (default: 3000)"
-    )
-    parser.add_argument(
-        "--bfloat16", action="store_true", help="with --network: faster, if the processor has it"
     )
     parser.add_argument(
         "--work",
@@ -58,9 +50,7 @@ def run(args: argparse.Namespace) -> None:
     if args.steps < 1 or not -1024 <= paper.range_hu[0] < paper.range_hu[1] <= 3071:
         raise InputError("--steps must be positive, and --hu-range must rise within -1024 to 3071.")
     cases = find_cases(args.folder, "organs")
-    io.check_outputs(
-        [args.output], [args.model, *(path for case in cases for path in (case.ct, *case.labels))]
-    )
+    io.check_outputs([args.output], [args.model, *(path for case in cases for path in case.files)])
     start = (
         NetworkSettings(args.steps, args.steps * 3 // 2, args.bfloat16)
         if args.network

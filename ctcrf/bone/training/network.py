@@ -99,9 +99,7 @@ def tune_network(
     progress: Progress = silent,
 ) -> BoneModel:
     """Go on training a model's network on `cases`. A run with the same `work`, model and cases resumes."""
-    folders = [
-        work / "scans" / _key([fingerprint(path, "") for path in (case.ct, *case.labels)]) for case in cases
-    ]
+    folders = [work / "scans" / _key([fingerprint(path, "") for path in case.files]) for case in cases]
     for number, (case, folder) in enumerate(zip(cases, folders, strict=True)):
         progress("Preparing scans", 0.1 * number / len(cases))
         if not folder.exists():
