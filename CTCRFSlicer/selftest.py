@@ -8,9 +8,10 @@ import numpy as np
 import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleTest
 
+from ctcrf.boxes import whole
 from CTCRFSlicer import samples, segments, volumes
 from CTCRFSlicer.volumes import Node
-from CTCRFSlicer.worker.messages import compose, whole
+from CTCRFSlicer.worker.messages import compose
 
 SPACING_MM = 4
 
@@ -18,11 +19,6 @@ SPACING_MM = 4
 def labelsOf(segmentation: Node, volume: Node) -> np.ndarray:
     """Return a segmentation as one label map on a volume's grid."""
     return compose(segments.readLayers(segmentation, volume), whole(volumes.toVolume(volume).shape))
-
-
-def dice(first: np.ndarray, second: np.ndarray) -> float:
-    """Return the overlap of two masks."""
-    return float(2 * (first & second).sum() / (first.sum() + second.sum()))
 
 
 def waitUntil(condition: Callable[[], object], seconds: float = 600) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import slicer
 import vtk
 
+from ctcrf.io.tables import inert
 from ctcrf.measure import Measurement
 from CTCRFSlicer import companions
 from CTCRFSlicer.volumes import Node
@@ -21,7 +22,7 @@ def writeTable(volume: Node, role: str, titles: Sequence[str], rows: Sequence[Se
             column = vtk.vtkStringArray() if isText else vtk.vtkDoubleArray()
             column.SetName(title)
             for cell in cells:
-                column.InsertNextValue(_inert(cell) if isinstance(cell, str) else cell)
+                column.InsertNextValue(inert(cell))
             node.GetTable().AddColumn(column)
         node.SetUseColumnTitleAsColumnHeader(True)
         node.SetLocked(True)
@@ -37,8 +38,3 @@ def writeMeasurements(volume: Node, role: str, measurements: Sequence[Measuremen
         if row.mean_hu is not None
     ]
     return writeTable(volume, role, ("Structure", "Volume (ml)", "Mean HU", "In view"), rows)
-
-
-def _inert(text: str) -> str:
-    """Keep a segment's name from running as a formula once the table is pasted into a spreadsheet."""
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -6,7 +6,7 @@ import numpy as np
 import slicer
 
 from ctcrf.errors import InputError
-from ctcrf.organs.planes import PLANES, plane_axis
+from ctcrf.orientation import PLANES, plane_axis
 from CTCRFSlicer import volumes
 from CTCRFSlicer.volumes import Node
 

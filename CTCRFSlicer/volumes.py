@@ -7,14 +7,13 @@ import slicer
 import vtk
 from vtk.util import numpy_support
 
+from ctcrf.boxes import CORNERS, Box
 from ctcrf.errors import InputError
-from ctcrf.volume import Box, Volume
+from ctcrf.volume import RAS_TO_LPS, Volume
 from CTCRFSlicer.jobs import Scan
 
 Node: TypeAlias = Any
 """A MRML node. Slicer's classes carry no type information."""
-
-RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
 def matrixFrom(getter: Any) -> np.ndarray:
@@ -101,7 +100,7 @@ def placedPoints(markups: Node, node: Node) -> list[list[float]]:
 
 def regionBox(roi: Node, node: Node) -> Box:
     """Return the block of a volume node that holds a region of interest."""
-    offsets = (np.indices((2, 2, 2)).reshape(3, -1).T - 0.5) * roi.GetSize()
+    offsets = (CORNERS - 0.5) * roi.GetSize()
     toWorld = slicer.util.arrayFromVTKMatrix(roi.GetObjectToWorldMatrix())
     corners = worldToIndex(node, offsets @ toWorld[:3, :3].T + toWorld[:3, 3])
     low = np.maximum(np.ceil(corners.min(axis=0)), 0).astype(int)

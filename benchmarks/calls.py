@@ -13,10 +13,10 @@ import ctcrf
 from benchmarks.plan import GROW, STOCK, Case
 from benchmarks.scans import Scan, training_folder
 from ctcrf import io
+from ctcrf.boxes import bounding_box
 from ctcrf.datasets import find_cases
 from ctcrf.organs.annotation import labelled_slices
 from ctcrf.structures import BONE_STRUCTURES
-from ctcrf.volume import bounding_box
 
 Call: TypeAlias = Callable[[], object]
 

@@ -1,7 +1,7 @@
 """The results as Markdown tables, and their ratios beside the project's targets."""
 
 import platform
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 import psutil
@@ -9,6 +9,7 @@ import psutil
 from benchmarks.measuring import Result
 from benchmarks.plan import INTERFACES, SIZES, Case
 from ctcrf import __version__
+from ctcrf.markdown import table
 from ctcrf.parallel import thread_count
 
 Results: TypeAlias = Mapping[Case, Result]
@@ -58,10 +59,10 @@ def report(results: Results) -> str:
     ]
     parts = (
         machine,
-        _table(("Scan", "Voxels"), ((size, SIZES[size]) for size in sizes)),
+        table(("Scan", "Voxels"), ((size, SIZES[size]) for size in sizes)),
         "Seconds, and peak memory in GB:",
-        _table(("Feature", "Scan", *INTERFACES), _measurements(results)),
-        _table(("Figure", "Feature", "Interface", "Scan", "Measured", "Target", "Met"), targets),
+        table(("Feature", "Scan", *INTERFACES), _measurements(results)),
+        table(("Figure", "Feature", "Interface", "Scan", "Measured", "Target", "Met"), targets),
     )
     return "\n\n".join(parts)
 
@@ -98,7 +99,3 @@ def _measurements(results: Results) -> Iterator[Sequence[str]]:
             row = [results.get(Case(feature, interface, size)) for interface in INTERFACES]
             if any(row):
                 yield feature, size, *(f"{r.seconds:.2f} ({r.peak_gb:.2f})" if r else "" for r in row)
-
-
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))

@@ -12,9 +12,10 @@ import numpy as np
 from ctcrf.errors import InputError
 from ctcrf.files import PathLike
 from ctcrf.io.formats import is_image, stem
-from ctcrf.io.labels import place, read_label_file
+from ctcrf.io.labels import read_label_file
 from ctcrf.io.naming import match_structure
 from ctcrf.io.scans import read_volume
+from ctcrf.placing import place
 from ctcrf.structures import BONE, BONE_STRUCTURES, ORGAN_STRUCTURES, Structure
 from ctcrf.volume import Volume
 

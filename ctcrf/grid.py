@@ -1,6 +1,6 @@
 """From the input's grid to a working grid, and back."""
 
-from itertools import permutations
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,41 +8,30 @@ from numpy.typing import ArrayLike
 from ctcrf.parallel import compiled, over_slabs
 from ctcrf.volume import Volume
 
-
-def _nearest_axes(volume: Volume) -> tuple[tuple[int, ...], tuple[slice, ...]]:
-    """Return which array axes run most nearly along S, P and L, and the slices that make them ascend."""
-    cosines = volume.direction[::-1, ::-1]
-    order = max(permutations(range(3)), key=lambda axes: np.abs(cosines[range(3), axes]).sum())
-    return order, tuple(slice(None, None, -1 if c < 0 else 1) for c in cosines[range(3), order])
+Reader = Callable[[np.ndarray], np.ndarray]
+"""Turns a few slices of an array into contiguous values, so that no copy of the whole is needed."""
 
 
-def canonical(volume: Volume) -> Volume:
-    """View a volume with its array axes running to superior, posterior and left. No voxel is resampled."""
-    order, flips = _nearest_axes(volume)
-    columns = [2 - axis for axis in order[::-1]]
-    return Volume(volume.array.transpose(order), volume.affine[:, [*columns, 3]]).crop(flips)
-
-
-def restore(array: np.ndarray, like: Volume) -> Volume:
-    """Put an array from the grid of `canonical(like)` on the grid of `like`."""
-    order, flips = _nearest_axes(like)
-    return like.with_array(np.ascontiguousarray(array[flips].transpose(np.argsort(order))))
-
-
-def resample(volume: Volume, spacing_mm: ArrayLike) -> Volume:
+def resample(volume: Volume, spacing_mm: ArrayLike, read: Reader = np.ascontiguousarray) -> Volume:
     """Cover the same extent with voxels as near as possible to `spacing_mm`, given along (i, j, k)."""
     counts = np.maximum(np.round(volume.shape * (volume.spacing / spacing_mm)[::-1]), 1).astype(int)
     ratio = (volume.shape / counts)[::-1]
     step = np.diag([*ratio, 1.0])
     step[:3, 3] = (ratio - 1) / 2
-    return Volume(resize(volume.array, tuple(counts)), volume.affine @ step)
+    return Volume(resize(volume.array, tuple(counts), read), volume.affine @ step)
 
 
-def resize(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+def resize(array: np.ndarray, shape: tuple[int, ...], read: Reader = np.ascontiguousarray) -> np.ndarray:
     """Resize to `shape` as float32: interpolated linearly where it grows, averaged where it shrinks."""
     out = np.empty(shape, np.float32)
-    taps = [axis_taps(old, new) for old, new in zip(array.shape, shape, strict=True)]
-    over_slabs(_resize, shape[0], np.ascontiguousarray(array), *taps[0], *taps[1], *taps[2], out)
+    (k_index, k_weight), j, i = (axis_taps(old, new) for old, new in zip(array.shape, shape, strict=True))
+
+    def slab(start: int, stop: int) -> None:
+        index = k_index[start:stop]
+        source = read(array[index[0, 0] : index[-1, -1] + 1])
+        _resize(source, index - index[0, 0], k_weight[start:stop], *j, *i, out[start:stop])
+
+    over_slabs(slab, shape[0])
     return out
 
 
@@ -70,8 +59,6 @@ def axis_taps(old: int, new: int) -> tuple[np.ndarray, np.ndarray]:
 
 @compiled
 def _resize(
-    start: int,
-    stop: int,
     source: np.ndarray,
     k_index: np.ndarray,
     k_weight: np.ndarray,
@@ -82,7 +69,7 @@ def _resize(
     out: np.ndarray,
 ) -> None:
     line = np.empty(source.shape[2], np.float32)
-    for k in range(start, stop):
+    for k in range(len(out)):
         for j in range(out.shape[1]):
             line[:] = 0
             for a in range(k_index.shape[1]):

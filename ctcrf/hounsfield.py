@@ -1,14 +1,12 @@
 """The entrance for every scan: check that it is a CT in Hounsfield units, and put it in one form."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from ctcrf.errors import InputError
-from ctcrf.grid import canonical
 from ctcrf.limits import check_geometry
+from ctcrf.orientation import canonical
 from ctcrf.parallel import over_slabs
-from ctcrf.volume import Box, Image, Volume, as_volume
+from ctcrf.volume import Image, Volume, as_volume
 
 AIR_HU = -1024
 _HIGHEST_HU = np.iinfo(np.int16).max
@@ -16,17 +14,12 @@ _SAMPLE_VOXELS = 300_000
 _ORIGINAL = "Use the original CT, in Hounsfield units."
 
 
-def prepare_ct(
-    image: Image, *, allow_windowed: bool = False, region: Callable[[Volume], Box] | None = None
-) -> Volume:
-    """Check a CT and return it as C-contiguous int16 in `grid.canonical` orientation, with padding as air.
-
-    A scan that has this form already is not copied, so treat the result as read-only.
+def check_ct(image: Image, *, allow_windowed: bool = False) -> Volume:
+    """Check a CT and view it in `canonical` orientation. Read its voxels through `in_hounsfield`.
 
     Args:
         image: The scan.
         allow_windowed: Accept values clipped to a soft-tissue window, in which bone is lost.
-        region: Chooses the block of the canonical scan to keep, so that only that block is converted.
 
     Raises:
         InputError: If it is no 3D CT in Hounsfield units. The message names the cause.
@@ -42,18 +35,37 @@ def prepare_ct(
     corners = ct.array[:, :: ct.shape[1] - 1, :: ct.shape[2] - 1]
     padding = high if high > 2000 and (corners == high).mean() > 0.75 else None
     _check_values(_sample(ct.array, padding), low, high, allow_windowed)
-    if region and padding is not None:  # Bright padding would pass for the patient.
-        return prepare_ct(_converted(ct, padding), allow_windowed=True, region=region)
-    if region:
-        ct = ct.crop(region(ct))
-    if ct.array.dtype == np.int16 and ct.array.flags.c_contiguous and low >= AIR_HU and padding is None:
+    return ct if padding is None else _converted(ct, padding)
+
+
+def in_hounsfield(block: np.ndarray) -> np.ndarray:
+    """Copy part of a checked CT as C-contiguous int16, with padding as air."""
+    if block.dtype == np.int16:
+        return np.maximum(block, AIR_HU, order="C")
+    rounded = np.rint(block, dtype=np.result_type(block, np.float32))
+    return rounded.clip(AIR_HU, _HIGHEST_HU, out=rounded).astype(np.int16, order="C")
+
+
+def prepare_ct(image: Image, *, allow_windowed: bool = False) -> Volume:
+    """Do `check_ct`, and `in_hounsfield` for the whole scan.
+
+    A scan that has this form already is not copied, so treat the result as read-only.
+    """
+    ct = check_ct(image, allow_windowed=allow_windowed)
+    if ct.array.dtype == np.int16 and ct.array.flags.c_contiguous and ct.array.min() >= AIR_HU:
         return ct
-    return _converted(ct, padding)
+    return _converted(ct, None)
 
 
 def _converted(ct: Volume, padding: float | None) -> Volume:
     out = np.empty(ct.shape, np.int16)
-    over_slabs(_convert, len(out), ct.array, padding, out, step=4)
+
+    def convert(start: int, stop: int) -> None:
+        out[start:stop] = in_hounsfield(ct.array[start:stop])
+        if padding is not None:
+            out[start:stop][ct.array[start:stop] == padding] = AIR_HU
+
+    over_slabs(convert, len(out), step=4)
     return ct.with_array(out)
 
 
@@ -62,16 +74,6 @@ def _value_range(array: np.ndarray) -> tuple[float, float]:
     if not np.isfinite(ranges).all():
         raise InputError("The scan holds NaN or infinite values. Set those voxels to -1024 (air).")
     return float(ranges.min()), float(ranges.max())
-
-
-def _convert(start: int, stop: int, source: np.ndarray, padding: float | None, out: np.ndarray) -> None:
-    slab = source[start:stop]
-    if slab.dtype == np.int16:
-        np.maximum(slab, AIR_HU, out=out[start:stop])
-    else:
-        out[start:stop] = np.rint(slab, dtype=np.result_type(slab, np.float32)).clip(AIR_HU, _HIGHEST_HU)
-    if padding is not None:
-        out[start:stop][slab == padding] = AIR_HU
 
 
 def _sample(array: np.ndarray, padding: float | None) -> np.ndarray:

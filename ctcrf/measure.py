@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ctcrf.boxes import filled_planes
 from ctcrf.errors import InputError
 from ctcrf.structures import Structure
 from ctcrf.volume import Volume
@@ -34,11 +35,11 @@ def measure(ct: Volume, labels: Volume, structures: Sequence[Structure]) -> list
         )
     size = max((structure.label for structure in structures), default=0) + 1
     counts, sums = np.zeros(size), np.zeros(size)
-    for values, plane in zip(ct.array, labels.array, strict=True):
-        inside = plane != 0
-        found = plane[inside].astype(np.intp)
+    for k in filled_planes(labels.array):
+        inside = np.flatnonzero(labels.array[k] != 0)
+        found = labels.array[k].take(inside).astype(np.intp)
         counts += np.bincount(found, minlength=size)[:size]
-        sums += np.bincount(found, values[inside], minlength=size)[:size]
+        sums += np.bincount(found, ct.array[k].take(inside), minlength=size)[:size]
     faces = [np.moveaxis(labels.array, axis, 0)[end] for axis in range(3) for end in (0, -1)]
     at_edge = np.concatenate([face[face != 0] for face in faces])
     return [

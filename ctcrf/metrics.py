@@ -7,7 +7,7 @@ set of a mask's voxels that have a face on the outside. Two empty masks agree pe
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ctcrf.volume import bounding_box
+from ctcrf.boxes import bounding_box
 
 
 def dice(a: np.ndarray, b: np.ndarray) -> float:
@@ -16,20 +16,14 @@ def dice(a: np.ndarray, b: np.ndarray) -> float:
     return float(2 * np.count_nonzero(np.logical_and(a, b)) / total) if total else 1.0
 
 
-def surface_dice(a: np.ndarray, b: np.ndarray, spacing: ArrayLike, tolerance_mm: float) -> float:
-    """Return the share of both surfaces that lies within `tolerance_mm` of the other."""
-    return surface_measures(a, b, spacing, tolerance_mm)[0]
-
-
-def hausdorff95(a: np.ndarray, b: np.ndarray, spacing: ArrayLike) -> float:
-    """Return the larger 95th percentile of the distances between the surfaces; infinite if one is empty."""
-    return surface_measures(a, b, spacing, 0)[1]
-
-
 def surface_measures(
     a: np.ndarray, b: np.ndarray, spacing: ArrayLike, tolerance_mm: float
 ) -> tuple[float, float]:
-    """Return `surface_dice` and `hausdorff95`, for the cost of one."""
+    """Return the surface Dice and the 95th-percentile distance.
+
+    The first is the share of both surfaces that lies within `tolerance_mm` of the other. The second is the
+    larger of the two directions', and infinite if one mask is empty.
+    """
     from scipy.spatial import KDTree
 
     first, second = (_surface(mask) * np.asarray(spacing, float)[::-1] for mask in (a, b))

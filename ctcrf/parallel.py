@@ -23,9 +23,10 @@ def thread_count() -> int:
     return int(os.environ.get("CTCRF_THREADS") or joblib.cpu_count())
 
 
-def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """Apply `function` to every item on all cores, and return the results in order."""
-    with ThreadPoolExecutor(thread_count()) as pool:
+def thread_map(function: Callable[[Item], Result], items: Iterable[Item], most: int = 0) -> list[Result]:
+    """Apply `function` to every item on all cores, or on `most` at most, and return the results in order."""
+    count = thread_count()
+    with ThreadPoolExecutor(min(count, most or count)) as pool:
         return list(pool.map(function, items))
 
 

@@ -140,7 +140,7 @@ class Task:
                 source_series(path, scan)
         from ctcrf.hounsfield import prepare_ct
 
-        grid = scan.volume.with_array(np.broadcast_to(np.uint8(0), scan.volume.shape))
+        grid = Volume.blank(scan.volume.shape, scan.volume.affine)
         return prepare_ct(scan.volume, allow_windowed=True), Scan(grid, scan.series)
 
     def _nothing_found(self) -> str:
@@ -165,7 +165,7 @@ class _Result:
         return replace(self, labels=self.labels.with_array(table[self.labels.array]), structures=structures)
 
     def on_input_grid(self, volume: Volume) -> Volume:
-        from ctcrf.grid import restore
+        from ctcrf.orientation import restore
 
         return restore(volume.array, self.scan.volume)
 

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ctcrf.boxes import CORNERS, Box
 from ctcrf.errors import InputError
 
 if TYPE_CHECKING:
     import SimpleITK as sitk
 
-Box: TypeAlias = tuple[slice, ...]
-"""A block of an array: one slice per axis, in [k, j, i] order."""
+RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
+"""Between the space of Slicer and NIfTI and ours, in either direction."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +51,11 @@ class Volume:
         affine[:3, :3] = np.reshape(direction, (3, 3)) * np.asarray(spacing, dtype=float)
         affine[:3, 3] = origin
         return cls(np.asarray(array), affine)
+
+    @classmethod
+    def blank(cls, shape: tuple[int, ...], affine: np.ndarray) -> Volume:
+        """Make a grid of read-only zeros that takes no memory."""
+        return cls(np.broadcast_to(np.uint8(0), shape), affine)
 
     @classmethod
     def from_sitk(cls, image: sitk.Image) -> Volume:
@@ -104,9 +110,15 @@ class Volume:
             raise InputError(f"An array of shape {array.shape} does not fit a grid of shape {self.shape}.")
         return Volume(array, self.affine)
 
+    def with_block(self, array: np.ndarray, start: ArrayLike) -> Volume:
+        """Put voxels of any shape on this grid, the first at the [k, j, i] index `start`."""
+        affine = self.affine.copy()
+        affine[:3, 3] = self.to_world(start)
+        return Volume(array, affine)
+
     def same_grid(self, other: Volume) -> bool:
         """Say whether every voxel of the two lies in the same place, to a hundredth of a voxel."""
-        corners = np.indices((2, 2, 2)).reshape(3, -1).T * self.shape
+        corners = CORNERS * self.shape
         moved = other.to_index(self.to_world(corners))
         return self.shape == other.shape and bool(np.abs(moved - corners).max() < 0.01)
 
@@ -139,15 +151,3 @@ def as_volume(image: Image) -> Volume:
             "Give an array its geometry with Volume.from_array(array, spacing)."
         )
     return Volume.from_sitk(image)
-
-
-def bounding_box(mask: np.ndarray, margin: ArrayLike = 0) -> Box | None:
-    """Return the block that holds the non-zero voxels plus `margin` voxels, or None if there are none."""
-    plane = np.asarray(mask.any(axis=0))
-    if not plane.any():
-        return None
-    spans = [np.flatnonzero(hit) for hit in (mask.any(axis=(1, 2)), plane.any(axis=1), plane.any(axis=0))]
-    return tuple(
-        slice(max(int(span[0] - extra), 0), min(int(span[-1] + 1 + extra), size))
-        for span, extra, size in zip(spans, np.broadcast_to(margin, 3), mask.shape, strict=True)
-    )

@@ -12,9 +12,9 @@ from matplotlib.figure import Figure
 
 from ctcrf import BoneModel, Volume
 from ctcrf.bone.training.labelled import held_out_model_path
+from ctcrf.boxes import bounding_box
 from ctcrf.hounsfield import prepare_ct
 from ctcrf.io import read_volume
-from ctcrf.volume import bounding_box
 
 # Title, scan, the axis looked along, and the slice; None projects the whole mask.
 View = tuple[str, str, int, int | None]

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from ctcrf.organs.planes import plane_axis
+from ctcrf.boxes import Box, whole
+from ctcrf.orientation import plane_axis
 from ctcrf.structures import ORGAN_STRUCTURES, PAINTED_BACKGROUND, Structure
-from ctcrf.volume import Box
 from CTCRFSlicer import companions, segments, volumes
 from CTCRFSlicer.volumes import Node
-from CTCRFSlicer.worker.messages import Annotation, Layer, compose, whole
+from CTCRFSlicer.worker.messages import Annotation, Layer, compose
 
 ROLE = "organ labels"
 BACKGROUND = Structure(PAINTED_BACKGROUND, "Background", (70, 130, 230))

@@ -7,8 +7,9 @@ import numpy as np
 import slicer
 
 from AbdominalOrganCRFLib.labels import BACKGROUND
+from ctcrf.metrics import dice
 from CTCRFSlicer import segments, views
-from CTCRFSlicer.selftest import SelfTest, dice, labelsOf, stroke, waitUntil
+from CTCRFSlicer.selftest import SelfTest, labelsOf, stroke, waitUntil
 
 
 class AbdominalOrganCRFTest(SelfTest):

@@ -4,8 +4,9 @@ import numpy as np
 import slicer
 
 from BoneSegCRFLib.logic import NOT_BONE
+from ctcrf.metrics import dice
 from CTCRFSlicer import segments, volumes
-from CTCRFSlicer.selftest import SelfTest, dice, labelsOf, stroke, waitUntil
+from CTCRFSlicer.selftest import SelfTest, labelsOf, stroke, waitUntil
 
 
 class BoneSegCRFTest(SelfTest):

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 import ctcrf
+from ctcrf.boxes import Box, whole
 from ctcrf.phantom import Phantom
 from ctcrf.progress import Progress, part, silent
 from ctcrf.structures import BONE, BONE_STRUCTURES, CORTEX_STRUCTURES
-from ctcrf.volume import Box, Volume
+from ctcrf.volume import Volume
 from CTCRFSlicer.worker.marks import strokes
-from CTCRFSlicer.worker.messages import BoneSettings, Layer, Maps, Marks, Result, compose, whole
+from CTCRFSlicer.worker.messages import BoneSettings, Layer, Maps, Marks, Result, compose
 from CTCRFSlicer.worker.results import model_version, pack
 
 

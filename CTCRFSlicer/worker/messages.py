@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ctcrf.boxes import Box, bounding_box
 from ctcrf.measure import Measurement
 from ctcrf.structures import Structure
-from ctcrf.volume import Box, Volume, bounding_box
+from ctcrf.volume import Volume
 
 
 @dataclass(frozen=True)
@@ -37,18 +38,11 @@ class Layer:
 
     def placed(self, affine: np.ndarray) -> Volume:
         """View the stored values as a volume, given the scan's matrix."""
-        shift = np.eye(4)
-        shift[:3, 3] = self.start[::-1]
-        return Volume(self.array, affine @ shift)
+        return Volume(self.array, affine).with_block(self.array, self.start)
 
     def copy(self) -> "Layer":
         """Detach from memory that the user may paint in."""
         return Layer(self.array.copy(), self.start, self.labels)
-
-
-def whole(shape: tuple[int, ...]) -> Box:
-    """Return the block that covers an array."""
-    return tuple(slice(0, size) for size in shape)
 
 
 def compose(layers: Iterable[Layer], box: Box) -> np.ndarray:

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 import ctcrf
+from ctcrf.boxes import whole
 from ctcrf.phantom import Phantom
 from ctcrf.progress import Progress, part, silent
 from ctcrf.structures import ORGAN_STRUCTURES, PAINTED_BACKGROUND
-from CTCRFSlicer.worker.messages import Annotation, Layer, OrganSettings, Round, compose, whole
+from CTCRFSlicer.worker.messages import Annotation, Layer, OrganSettings, Round, compose
 from CTCRFSlicer.worker.results import model_version, pack
 
 

@@ -15,7 +15,7 @@ def test_targets_are_judged_in_the_right_direction():
     command = Case("bone", "cli", "body")
     results = {Case(STOCK, "peer", "body"): Result(30, 1), command: Result(10, 1.2)}
     assert [(check.value, check.met) for check in checks(command, results)] == [(3, False), (1.2, True)]
-    assert "| 3.00 | at least 4 | **no** |" in report(results)
+    assert "| 3.00 | at least 4 | **no** |" in " ".join(report(results).split())
 
 
 def test_a_command_is_measured_in_its_own_process():

@@ -12,7 +12,8 @@ from ctcrf.bone.merging import dissimilarities, merge
 from ctcrf.bone.regions import Regions
 from ctcrf.bone.supervoxels import SupervoxelSettings, prune_and_merge
 from ctcrf.bone.watershed import watershed
-from ctcrf.bone.working import enclosed, grow, network_grid, paper_grid
+from ctcrf.bone.working import network_grid, paper_grid
+from ctcrf.masks import enclosed, grow
 
 SPACING = np.array([3.0, 2.0, 1.5])  # k, j, i
 

@@ -7,9 +7,11 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from ctcrf import InputError, Volume
-from ctcrf.grid import canonical, resample, resize, resize_labels, restore
+from ctcrf.boxes import bounding_box
+from ctcrf.grid import resample, resize, resize_labels
 from ctcrf.network.patches import cut_patch
-from ctcrf.volume import as_volume, bounding_box
+from ctcrf.orientation import canonical, restore
+from ctcrf.volume import as_volume
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from ctcrf.grid import restore
 from ctcrf.hounsfield import prepare_ct
+from ctcrf.orientation import restore
 from ctcrf.pipeline import Job
 from ctcrf.structures import BONE_STRUCTURES
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from ctcrf.metrics import dice, hausdorff95, surface_dice
+from ctcrf.metrics import dice, surface_measures
 from ctcrf.phantom import make_phantom
 
 SPACING = (0.8, 1.1, 3.0)
@@ -15,8 +15,10 @@ def test_surface_measures_match_a_distance_transform():
     a, b = (ndimage.gaussian_filter(rng.normal(size=(12, 20, 24)), 2) > 0.03 for _ in range(2))
     edges = [mask & ~ndimage.binary_erosion(mask) for mask in (a, b)]
     there, back = (ndimage.distance_transform_edt(~x, SPACING[::-1])[y] for x, y in (edges, edges[::-1]))
-    assert hausdorff95(a, b, SPACING) == pytest.approx(max(np.percentile(there, 95), np.percentile(back, 95)))
-    assert surface_dice(a, b, SPACING, 2.5) == pytest.approx(np.mean(np.r_[there, back] <= 2.5))
+    assert surface_measures(a, b, SPACING, 2.5)[1] == pytest.approx(
+        max(np.percentile(there, 95), np.percentile(back, 95))
+    )
+    assert surface_measures(a, b, SPACING, 2.5)[0] == pytest.approx(np.mean(np.r_[there, back] <= 2.5))
 
 
 def test_dice_counts_overlap():
@@ -28,8 +30,7 @@ def test_empty_masks_agree_with_each_other_and_with_nothing_else():
     for other, expected in [(empty, (1, 1, 0)), (full, (0, 0, np.inf))]:
         scores = (
             dice(empty, other),
-            surface_dice(empty, other, SPACING, 2),
-            hausdorff95(empty, other, SPACING),
+            *surface_measures(empty, other, SPACING, 2),
         )
         assert scores == expected
 

@@ -8,8 +8,8 @@ from ctcrf import InputError, Volume, segment_organs
 from ctcrf.grid import resample, resize_labels
 from ctcrf.io import read_volume
 from ctcrf.metrics import dice
-from ctcrf.organs.planes import PLANES
 from ctcrf.organs.protocol import copy_slices, even_indices, even_slices
+from ctcrf.orientation import PLANES
 from ctcrf.phantom import make_phantom
 
 

@@ -8,8 +8,9 @@ import slicer
 from PySide6 import QtGui, QtWidgets
 
 import ctcrf
+from ctcrf.metrics import dice
 from CTCRFSlicer import segments, views
-from CTCRFSlicer.selftest import dice, labelsOf, stroke
+from CTCRFSlicer.selftest import labelsOf, stroke
 
 SAVED_SCENE = Path(__file__).with_name("format-1.mrb")
 

@@ -1,9 +1,10 @@
 """Splitting bone into cortex and marrow."""
 
-from ctcrf.bone.working import grow
+from ctcrf.boxes import bounding_box
 from ctcrf.errors import InputError
+from ctcrf.masks import grow
 from ctcrf.structures import BONE, MARROW
-from ctcrf.volume import Image, Volume, as_volume, bounding_box
+from ctcrf.volume import Image, Volume, as_volume
 
 _DENSE_HU = 500
 _LAYER_MM = 1.5

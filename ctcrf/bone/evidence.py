@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ctcrf.bone.working import grow
+from ctcrf.boxes import Box, bounding_box
 from ctcrf.grid import resize_labels
-from ctcrf.network.runtime import Network
+from ctcrf.masks import grow
+from ctcrf.network.runtime import MOST_CALLS, Network
 from ctcrf.parallel import thread_map
 from ctcrf.progress import Progress, silent
-from ctcrf.volume import Box, Volume, bounding_box
+from ctcrf.volume import Volume
 
 WIDTHS = (32, 48, 64)
 DEPTHS = (0, 1, 2)
@@ -64,7 +65,7 @@ def find_evidence(
     slabs = _slabs(working.shape[0])
     for done in range(0, len(slabs), 8):
         progress("Looking for bone", done / len(slabs))
-        thread_map(run, slabs[done : done + 8])
+        thread_map(run, slabs[done : done + 8], MOST_CALLS)
     return evidence, bounding_box(bright, 3)
 
 

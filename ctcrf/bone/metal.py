@@ -5,10 +5,11 @@ from scipy import ndimage
 
 from ctcrf.bone.evidence import Evidence
 from ctcrf.bone.parsing import Survey
-from ctcrf.bone.working import grow
+from ctcrf.boxes import bounding_box, unflipped
 from ctcrf.grid import nearest_voxels
+from ctcrf.masks import grow
 from ctcrf.parallel import over_slabs
-from ctcrf.volume import Volume, bounding_box
+from ctcrf.volume import Volume
 
 _CORE_HU = 2800
 _EDGE_HU = 2000
@@ -20,12 +21,12 @@ _STREAM_PENALTY = 2
 
 
 def find_metal(ct: Volume, survey: Survey) -> np.ndarray:
-    """Return the flat indices of the metal in a prepared CT.
+    """Return the flat indices of the metal in a checked CT.
 
     Metal is a piece above 2800 HU with its edge down to 2000 HU. The survey's network, if it has one,
     vetoes pieces that it takes for enamel or injected contrast.
     """
-    peaks = np.concatenate(over_slabs(lambda a, b: ct.array[a:b].max(axis=(1, 2)), ct.shape[0]))
+    peaks = np.concatenate(over_slabs(lambda a, b: unflipped(ct.array[a:b]).max(axis=(1, 2)), ct.shape[0]))
     found = [np.zeros(0, np.int64)]
     for (rows,) in ndimage.find_objects(ndimage.label(ndimage.binary_dilation(peaks >= _CORE_HU))[0]):
         _, down, across = bounding_box(ct.array[rows] >= _CORE_HU, 1) or ()

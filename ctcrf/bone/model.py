@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields, is_dataclass, replace
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_type_hints
 
@@ -126,11 +126,7 @@ class BoneModel:
 
     def network(self, method: Method) -> Network | None:
         """Return the network, ready to run, if `method` uses it."""
-        return self._network if method.network else None
-
-    @cached_property
-    def _network(self) -> Network:
-        return Network(self.onnx)
+        return Network(self.onnx) if method.network else None
 
 
 @cache

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ctcrf.bone.graph_cut import graph_cut
-from ctcrf.bone.watershed import face_offsets
 from ctcrf.grid import axis_taps
-from ctcrf.parallel import compiled, thread_map
+from ctcrf.hounsfield import in_hounsfield
+from ctcrf.parallel import compiled
 from ctcrf.volume import Volume
 
 SURE = 100
@@ -38,42 +38,37 @@ class BandSettings:
 
 
 def cut_band(
-    ct: Volume,
-    working: np.ndarray,
-    score: np.ndarray,
-    settings: BandSettings,
-    slabs: list[int],
-    out: np.ndarray,
-) -> None:
-    """Write 1 for bone and 0 elsewhere into some slabs of `out`.
+    ct: Volume, working: np.ndarray, score: np.ndarray, settings: BandSettings, start: int
+) -> np.ndarray:
+    """Return the bone mask of SLAB slices.
 
     Args:
-        ct: The prepared CT, whose grid `out` has.
+        ct: The checked CT.
         working: The CT on the working grid.
         score: The verdict there.
         settings: The energy.
-        slabs: The first slice of each slab of SLAB slices.
-        out: uint8.
+        start: The first slice.
     """
-    face_costs = settings.smoothness * ct.spacing.min() / ct.spacing[::-1]
-
-    def solve(start: int) -> None:
-        rows = slice(max(start - _OVERLAP, 0), min(start + SLAB + _OVERLAP, ct.shape[0]))
-        gain = voxel_gains(ct.array, working, score, settings, rows)
-        bone = solve_voxels(gain, ct.array[rows], face_costs)
-        out[start : start + SLAB] = bone[start - rows.start :][:SLAB]
-
-    thread_map(solve, slabs)
+    rows = slice(max(start - _OVERLAP, 0), min(start + SLAB + _OVERLAP, ct.shape[0]))
+    hu = in_hounsfield(ct.array[rows])
+    gain = voxel_gains(hu, rows, ct.shape, working, score, settings)
+    bone = solve_voxels(gain, hu, settings.smoothness * ct.spacing.min() / ct.spacing[::-1])
+    return bone[start - rows.start :][:SLAB]
 
 
 def voxel_gains(
-    hu: np.ndarray, working: np.ndarray, score: np.ndarray, settings: BandSettings, rows: slice
+    hu: np.ndarray,
+    rows: slice,
+    shape: tuple[int, ...],
+    working: np.ndarray,
+    score: np.ndarray,
+    settings: BandSettings,
 ) -> np.ndarray:
-    """Return as int8 how much each voxel in the slices `rows` gains by being bone."""
-    k, j, i = (axis_taps(old, new) for old, new in zip(score.shape, hu.shape, strict=True))
+    """Return as int8 how much each voxel gains by being bone; `hu` is `rows` of a CT of `shape`."""
+    k, j, i = (axis_taps(old, new) for old, new in zip(score.shape, shape, strict=True))
     weights = np.array([settings.detail, settings.brightness, settings.bias], float)
-    gain = np.full(hu[rows].shape, -SURE, np.int8)
-    _gains(hu[rows], working, score, k[0][rows], k[1][rows], *j, *i, weights, gain)
+    gain = np.full(hu.shape, -SURE, np.int8)
+    _gains(hu, working, score, k[0][rows], k[1][rows], *j, *i, weights, gain)
     return gain
 
 
@@ -83,24 +78,51 @@ def solve_voxels(gain: np.ndarray, hu: np.ndarray, face_costs: np.ndarray) -> np
     A voxel whose gain outweighs all six of its faces keeps its sign in any solution, so only the others,
     the band, enter the graph.
     """
-    bone = gain > 0
     band = np.flatnonzero(np.abs(gain) < int(np.ceil(2 * face_costs.sum())))
-    places = np.unravel_index(band, gain.shape)
-    totals, values = gain.ravel()[band].astype(float), hu.ravel()[band].astype(np.float32)
-    pairs, costs = [], []
-    for face, offset in enumerate(face_offsets(gain.shape)):
-        axis, forward = face % 3, face < 3
-        nodes = np.flatnonzero(places[axis] != (gain.shape[axis] - 1 if forward else 0))
-        beyond = band[nodes] + offset
-        cost = face_costs[axis] * np.exp(-(((values[nodes] - hu.ravel()[beyond]) / _EDGE_HU) ** 2) / 2)
-        others = np.searchsorted(band, beyond).clip(max=len(band) - 1)
-        free = band[others] == beyond
-        totals[nodes] += np.where(free, 0, np.where(bone.ravel()[beyond], cost, -cost))
-        if forward:
-            pairs.append(np.column_stack([nodes[free], others[free]]))
-            costs.append(cost[free])
-    bone.ravel()[band] = graph_cut(totals, np.vstack(pairs), np.concatenate(costs))
+    totals, pairs, costs = (
+        np.empty(len(band)),
+        np.empty((3 * len(band), 2), np.int32),
+        np.empty(3 * len(band)),
+    )
+    edges = _link(gain, hu, band, face_costs, totals, pairs, costs)
+    bone = gain > 0
+    bone.ravel()[band] = graph_cut(totals, pairs[:edges], costs[:edges])
     return bone
+
+
+@compiled
+def _link(
+    gain: np.ndarray,
+    hu: np.ndarray,
+    band: np.ndarray,
+    face_costs: np.ndarray,
+    totals: np.ndarray,
+    pairs: np.ndarray,
+    costs: np.ndarray,
+) -> int:
+    """Fill in the band's graph, and return its number of edges. A settled neighbour adds to `totals`."""
+    sizes, gains, values = gain.shape, gain.ravel(), hu.ravel()
+    edges = 0
+    for node, voxel in enumerate(band):
+        totals[node] = gains[voxel]
+    for axis, step in enumerate((sizes[1] * sizes[2], sizes[2], 1)):
+        for way in (-1, 1):
+            other, end = 0, 0 if way < 0 else sizes[axis] - 1
+            for node, voxel in enumerate(band):
+                if voxel // step % sizes[axis] == end:
+                    continue
+                beyond = voxel + way * step
+                while other < len(band) - 1 and band[other] < beyond:
+                    other += 1
+                if band[other] == beyond and way < 0:
+                    continue
+                cost = face_costs[axis] * np.exp(-(((values[voxel] - values[beyond]) / _EDGE_HU) ** 2) / 2)
+                if band[other] == beyond:
+                    pairs[edges, 0], pairs[edges, 1], costs[edges] = node, other, cost
+                    edges += 1
+                else:
+                    totals[node] += cost if gains[beyond] > 0 else -cost
+    return edges
 
 
 @compiled

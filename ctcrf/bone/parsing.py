@@ -10,10 +10,11 @@ from ctcrf.bone.position import find_neck, position_features
 from ctcrf.bone.regions import Regions
 from ctcrf.bone.supervoxels import SupervoxelSettings, find_basins, prune_and_merge, uncalcified
 from ctcrf.bone.working import body_mask, network_grid, paper_grid
+from ctcrf.boxes import Box, bounding_box
 from ctcrf.hounsfield import AIR_HU
 from ctcrf.network.runtime import Network
 from ctcrf.progress import Progress, part, silent
-from ctcrf.volume import Box, Volume, bounding_box
+from ctcrf.volume import Volume
 
 _INSIDE_RIM = (slice(1, -1),) * 3
 
@@ -69,10 +70,8 @@ class Survey:
 
     def block(self) -> tuple[Volume, np.ndarray | None]:
         """Return the cut CT, and the network's cut log-odds."""
-        affine = self.working.affine.copy()
-        affine[:3, 3] = self.working.to_world([side.start - 1 for side in self.box])
-        logit = self.cut(self.evidence.bone) if self.evidence else None
-        return Volume(self.cut(self.working.array), affine), logit
+        ct = self.working.with_block(self.cut(self.working.array), [side.start - 1 for side in self.box])
+        return ct, self.cut(self.evidence.bone) if self.evidence else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +85,7 @@ class Parse:
 
 
 def survey_scan(ct: Volume, network: Network | None, progress: Progress = silent) -> Survey:
-    """Put a prepared CT on its working grid, and run the network if there is one."""
+    """Put a checked CT on its working grid, and run the network if there is one."""
     progress("Resampling", 0)
     working = network_grid(ct) if network else paper_grid(ct)
     body = body_mask(working)

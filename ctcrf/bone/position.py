@@ -3,8 +3,9 @@
 import numpy as np
 from scipy import ndimage
 
-from ctcrf.bone.working import IN_PLANE, coarse_shape, enclosed, grow
+from ctcrf.bone.working import coarse_shape
 from ctcrf.grid import resize_labels
+from ctcrf.masks import IN_PLANE, enclosed, grow
 from ctcrf.volume import Volume
 
 _ACROSS = (0.0, 0.5, 1.0, 1.5, 2.0)

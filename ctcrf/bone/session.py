@@ -16,8 +16,10 @@ from ctcrf.bone.parsing import parse_scan, survey_scan
 from ctcrf.bone.scores import paint_marks, working_scores
 from ctcrf.bone.working import occupied_box
 from ctcrf.errors import InputError
-from ctcrf.grid import canonical, resize_labels
-from ctcrf.hounsfield import prepare_ct
+from ctcrf.grid import resize_labels
+from ctcrf.hounsfield import check_ct
+from ctcrf.orientation import canonical
+from ctcrf.parallel import thread_map
 from ctcrf.progress import Progress, part, silent
 from ctcrf.structures import BONE, METAL
 from ctcrf.volume import Image, Volume, as_volume
@@ -62,6 +64,8 @@ def segment_bone(
 class BoneSession:
     """One segmented scan that takes corrections. The arguments are those of `segment_bone`.
 
+    A Volume's voxels are not copied, so leave them as they are while the session is in use.
+
     Attributes:
         corrections: What has been marked, oldest first. Where two disagree, the later one wins.
         box: The block of the canonical scan that is more than air.
@@ -81,11 +85,11 @@ class BoneSession:
         self._method, self._model = method_named(method), model or BoneModel.load()
         neck_point = None if neck is None else _as_points(neck, "The neck landmark")[0]
         volume = as_volume(image)
-        self._grid = volume.with_array(np.broadcast_to(np.uint8(0), volume.shape))
+        self._grid = Volume.blank(volume.shape, volume.affine)
         self._upright = canonical(self._grid)
-        self._ct = prepare_ct(volume, region=occupied_box)
-        corner = np.round(self._upright.to_index(self._ct.origin)).astype(int)
-        self.box = tuple(map(slice, corner, corner + self._ct.shape))
+        ct = check_ct(volume)
+        self.box = occupied_box(ct)
+        self._ct = ct.crop(self.box)
         self._tier = self._model.tier(self._method)
         survey = survey_scan(self._ct, self._model.network(self._method), part(progress, 0, 0.55))
         self.parse = parse_scan(survey, self._tier.supervoxels, neck_point, part(progress, 0.55, 0.8))
@@ -95,15 +99,21 @@ class BoneSession:
         self.corrections: list[Correction] = []
         self._metal = find_metal(self._ct, survey)
         self._scores = np.full(survey.working.shape, -SURE, np.int8)
-        self._bone = np.zeros(self._ct.shape, np.uint8)
+        self._slabs: dict[int, np.ndarray] = {}  # The bone mask as bits, by each slab's first slice.
         progress("Setting the boundary", 0.9)
         self._solve()
         progress("Setting the boundary", 1)
 
     def labels(self) -> Volume:
         """Return the present result on the input's grid: 1 bone, 2 metal."""
-        result = self._placed(self._bone)
+        result = self._grid.with_array(np.zeros(self._grid.shape, np.uint8))
         labels = canonical(result).array
+
+        def unpack(start: int) -> None:
+            slab = labels[self.box][start : start + SLAB]
+            slab[...] = np.unpackbits(self._slabs[start], count=slab.size).reshape(slab.shape)
+
+        thread_map(unpack, self._slabs)
         labels[self.box][np.unravel_index(self._metal, self._ct.shape)] = METAL.label
         for points, bone in self.corrections:
             labels[tuple(_voxels(self._upright, points).T)] = BONE.label * bone
@@ -181,16 +191,17 @@ class BoneSession:
         changed = np.convolve((scores != self._scores).any(axis=(1, 2)), np.ones(7))[3:-3] > 0
         rows = np.flatnonzero(resize_labels(changed[:, None, None], (self._ct.shape[0], 1, 1)))
         band = self._model.band if self._method.network else BandSettings()
-        cut_band(self._ct, working.array, scores, band, (np.unique(rows // SLAB) * SLAB).tolist(), self._bone)
+
+        def cut(start: int) -> None:
+            self._slabs[start] = np.packbits(cut_band(self._ct, working.array, scores, band, start))
+
+        thread_map(cut, (np.unique(rows // SLAB) * SLAB).tolist())
         self._scores = scores
 
     def _on_input_grid(self, values: np.ndarray) -> Volume:
         working = self.parse.survey.paste(self.parse.regions.paint(values))
-        return self._placed(resize_labels(working, self._ct.shape))
-
-    def _placed(self, block: np.ndarray) -> Volume:
-        whole = self._grid.with_array(np.zeros(self._grid.shape, block.dtype))
-        canonical(whole).array[self.box] = block
+        whole = self._grid.with_array(np.zeros(self._grid.shape, values.dtype))
+        canonical(whole).array[self.box] = resize_labels(working, self._ct.shape)
         return whole
 
 

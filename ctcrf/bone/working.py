@@ -4,12 +4,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
+from ctcrf.boxes import Box
 from ctcrf.grid import resample, resize_labels
+from ctcrf.hounsfield import in_hounsfield
+from ctcrf.masks import grow
 from ctcrf.parallel import over_slabs
-from ctcrf.volume import Box, Volume
+from ctcrf.volume import Volume
 
-IN_PLANE = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
-"""Connects voxels within axial slices only."""
 _STEP_MM = 2.0
 _THICKEST_MM = 3.4
 _BODY_STEP_MM = 4.0
@@ -37,7 +38,7 @@ def occupied_box(ct: Volume) -> Box:
 
 def paper_grid(ct: Volume) -> Volume:
     """Resample a canonical CT to the paper's [2, 2, max(2, Rz)] mm."""
-    return resample(ct, (_STEP_MM, _STEP_MM, max(_STEP_MM, ct.spacing[2])))
+    return resample(ct, (_STEP_MM, _STEP_MM, max(_STEP_MM, ct.spacing[2])), in_hounsfield)
 
 
 def network_grid(ct: Volume) -> Volume:
@@ -48,7 +49,7 @@ def network_grid(ct: Volume) -> Volume:
     steps = np.where(np.abs(ct.spacing / _STEP_MM - 1) < 0.1, ct.spacing, _STEP_MM)
     if ct.spacing[2] > _STEP_MM:
         steps[2] = ct.spacing[2] / np.ceil(ct.spacing[2] / _THICKEST_MM)
-    return resample(ct, steps)
+    return resample(ct, steps, in_hounsfield)
 
 
 def body_mask(ct: Volume) -> np.ndarray:
@@ -67,21 +68,3 @@ def coarse_shape(ct: Volume, steps_mm: ArrayLike) -> tuple[int, ...]:
     return tuple(
         np.ceil(ct.shape * np.minimum(ct.spacing[::-1] / steps_mm, 1) - 0.013).astype(int).clip(1).tolist()
     )
-
-
-def grow(mask: np.ndarray, voxels: int = 1, axes: tuple[int, ...] = (0, 1, 2)) -> np.ndarray:
-    """Dilate with a box, many times faster than scipy does."""
-    mask = mask.copy()
-    for axis in axes * voxels:
-        view = np.moveaxis(mask, axis, 0)
-        view[1:] |= view[:-1].copy(order="K")
-        view[:-1] |= view[1:].copy(order="K")
-    return mask
-
-
-def enclosed(mask: np.ndarray) -> np.ndarray:
-    """Return what `mask` encloses within each axial slice."""
-    outside, count = ndimage.label(~mask, IN_PLANE)
-    shut = np.arange(count + 1) > 0
-    shut[outside[:, [0, -1]]] = shut[outside[:, :, [0, -1]]] = False
-    return shut[outside]

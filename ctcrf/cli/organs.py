@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 import ctcrf
 from ctcrf import io
 from ctcrf.cli import options
@@ -14,7 +12,7 @@ from ctcrf.errors import InputError
 from ctcrf.io.formats import is_image
 from ctcrf.io.images import read_header
 from ctcrf.organs.methods import FEATURE_SETS, LANDMARKS, PAPER_MODELS, parse_method
-from ctcrf.organs.planes import PLANES
+from ctcrf.orientation import PLANES
 from ctcrf.pipeline import Job
 from ctcrf.progress import Progress
 from ctcrf.structures import ORGAN_STRUCTURES, Structure
@@ -64,7 +62,7 @@ def _read_drawn(
         return None, structures
     if path.is_file() and is_image(path):
         header = read_header(path)
-        ct = Volume(np.broadcast_to(np.uint8(0), header.shape), header.affine)
+        ct = Volume.blank(header.shape, header.affine)
     return io.read_labels(path, ct, structures)
 
 

@@ -1,11 +1,9 @@
 """`ctcrf evaluate organs`: accuracy, Dice against slices, and the paper's experiments."""
 
 import argparse
-from pathlib import Path
 
 from ctcrf import io
 from ctcrf.cli import learning, options
-from ctcrf.errors import InputError
 
 PARTS = ("accuracy", "curve", "paper")
 
@@ -26,7 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="add Slicer's Grow from seeds and Fill between slices; needs slicer-core",
     )
-    parser.add_argument("--plot", type=Path, metavar="PNG", help="draw the curve")
+    parser.add_argument("--plot", type=options.picture, metavar="PNG", help="draw the curve")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -38,8 +36,6 @@ def run(args: argparse.Namespace) -> None:
     from ctcrf.organs.model import OrganModel
     from ctcrf.organs.training.folds import held_out_models
 
-    if args.plot and args.plot.suffix.lower() != ".png":
-        raise InputError(f"Cannot draw to {args.plot}: the name must end in .png.")
     io.check_outputs([args.plot] if args.plot else [])
     cases = find_cases(args.folder, "organs")
     models = held_out_models(cases, args.work) if args.work else [OrganModel.load(args.model)] * len(cases)

@@ -10,6 +10,7 @@ from pydicom import Dataset
 from pydicom.uid import generate_uid
 
 from ctcrf import __version__
+from ctcrf.boxes import bounding_box
 from ctcrf.errors import InputError
 from ctcrf.io.naming import Segment
 from ctcrf.io.references import concept, label_text, source_headers
@@ -17,7 +18,7 @@ from ctcrf.io.series import Series
 from ctcrf.io.slices import Slice, decoding, frame_slice, lenient, read_dataset, stored_frames
 from ctcrf.io.stack import normal
 from ctcrf.structures import Code, Structure
-from ctcrf.volume import Volume, bounding_box
+from ctcrf.volume import Volume
 
 
 def write_seg(labels: Volume, path: Path, structures: Sequence[Structure], series: Series) -> None:
@@ -156,9 +157,7 @@ def _joined(pieces: Sequence[tuple[np.ndarray, np.ndarray]], affine: np.ndarray)
     mask = np.zeros(np.max([start + block.shape for start, block in pieces], axis=0) - low, bool)
     for start, block in pieces:
         mask[tuple(map(slice, start - low, start - low + block.shape))] |= block
-    shift = np.eye(4)
-    shift[:3, 3] = low[::-1]
-    return Volume(mask, affine @ shift)
+    return Volume(mask, affine).with_block(mask, low)
 
 
 def _masks(header: Dataset, frame: int, pixels: np.ndarray) -> list[tuple[int, np.ndarray]]:

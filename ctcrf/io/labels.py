@@ -1,6 +1,6 @@
 """Reading a user's labels, and placing them on a scan by their geometry."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
 
@@ -12,8 +12,9 @@ from ctcrf.io import images, nrrd
 from ctcrf.io.formats import is_image
 from ctcrf.io.header import damaged
 from ctcrf.io.naming import Segment, is_background, match_structure
+from ctcrf.placing import place
 from ctcrf.structures import PAINTED_BACKGROUND, Structure
-from ctcrf.volume import Box, Volume, bounding_box
+from ctcrf.volume import Volume
 
 _COLORS = ((128, 174, 128), (111, 184, 210), (230, 220, 70), (216, 101, 79), (200, 200, 235), (250, 150, 200))
 
@@ -74,25 +75,6 @@ def read_label_file(path: Path) -> Volume | list[Segment]:
     )
 
 
-def place(pieces: Iterable[tuple[Volume, int]], like: Volume) -> tuple[Volume, float]:
-    """Paint pieces on the grid of `like`, later over earlier, each with its value or with 0 its own values.
-
-    Returns:
-        The labels, and the share of the pieces' volume that lies within the grid.
-    """
-    out = np.zeros(like.shape, np.uint8)
-    total = inside = 0.0
-    for piece, value in pieces:
-        if box := bounding_box(piece.array):
-            piece = piece.crop(box)
-            target, moved, whole = _nearest(piece, like)
-            np.copyto(out[target], value or moved, where=moved != 0, casting="unsafe")
-            volume = np.count_nonzero(piece.array) * piece.voxel_ml
-            total += volume
-            inside += volume if whole else np.count_nonzero(moved) * like.voxel_ml
-    return like.with_array(out), inside / total if total else 1.0
-
-
 def _has_fractions(array: np.ndarray) -> bool:
     return array.dtype.kind == "f" and any(np.abs(plane - np.rint(plane)).max() > 0.01 for plane in array)
 
@@ -118,25 +100,3 @@ def _numbered(
         pieces.append((mask, structure.label))
     pieces.sort(key=lambda piece: (piece[1] != PAINTED_BACKGROUND, -np.count_nonzero(piece[0].array)))
     return pieces, list(added.values())
-
-
-def _nearest(piece: Volume, like: Volume) -> tuple[Box, np.ndarray, bool]:
-    """Return the block of `like` that a piece reaches, its labels there, and whether all of it is there."""
-    corners = np.indices((2, 2, 2)).reshape(3, -1).T * piece.shape - 0.5
-    reach = like.to_index(piece.to_world(corners))
-    low, high = np.ceil(reach.min(axis=0)), np.floor(reach.max(axis=0)) + 1
-    whole = bool((low >= 0).all() and (high <= like.shape).all())
-    box = tuple(
-        slice(*np.clip(span, 0, n).astype(int)) for *span, n in zip(low, high, like.shape, strict=True)
-    )
-    shape = like.array[box].shape
-    if 0 in shape:
-        return box, np.zeros(shape, np.uint8), False
-    block = like.crop(box)
-    if piece.same_grid(block):
-        return box, piece.array, whole
-    from scipy.ndimage import affine_transform
-
-    matrix = (np.linalg.inv(piece.affine) @ block.affine)[np.ix_([2, 1, 0, 3], [2, 1, 0, 3])]
-    moved = affine_transform(piece.array, matrix[:3], output_shape=shape, order=0, mode="grid-constant")
-    return box, moved, whole

@@ -4,8 +4,9 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ctcrf.boxes import bounding_box
 from ctcrf.structures import BONE, METAL, TISSUE, Code, Structure
-from ctcrf.volume import Volume, bounding_box
+from ctcrf.volume import Volume
 
 _SPELLINGS = {"l": "left", "lt": "left", "r": "right", "rt": "right", "rkid": "right kidney"}
 _SPELLINGS |= {"lkid": "left kidney", "leftkidney": "left kidney", "rightkidney": "right kidney"}

@@ -19,9 +19,8 @@ from isal.igzip_lib import IsalError
 
 from ctcrf.errors import InputError
 from ctcrf.io.header import Header, damaged
-from ctcrf.volume import Volume
+from ctcrf.volume import RAS_TO_LPS, Volume
 
-_RAS_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}
 _CHUNK_BYTES = 2**22
 _DAMAGE: tuple[Any, ...] = (EOFError, ValueError, KeyError, igzip.BadGzipFile, IsalError)
@@ -61,8 +60,8 @@ def write(volume: Volume, path: Path) -> None:
     fields = nibabel.Nifti1Header()
     fields.set_data_shape(volume.shape[::-1])
     fields.set_data_dtype(volume.array.dtype)
-    fields.set_qform(_RAS_LPS @ volume.affine, "scanner")
-    fields.set_sform(_RAS_LPS @ volume.affine, "scanner")
+    fields.set_qform(RAS_TO_LPS @ volume.affine, "scanner")
+    fields.set_sform(RAS_TO_LPS @ volume.affine, "scanner")
     fields.set_xyzt_units("mm")
     with open(path, "wb") as file:
         if path.name.lower().endswith(".gz"):
@@ -107,7 +106,7 @@ def _interpret(path: Path, fields: nibabel.Nifti1Header) -> Header:
             f"{path} does not say how the patient lies (its sform and qform codes are 0), so left and right "
             "are unknown. Convert it from DICOM again, or check it in a viewer and save it from there."
         )
-    affine = _RAS_LPS @ fields.get_best_affine()
+    affine = RAS_TO_LPS @ fields.get_best_affine()
     affine[:3] *= _MM_PER_UNIT.get(int(fields["xyzt_units"]) & 7, 1.0)
     scaled = fields.get_slope_inter() not in ((None, None), (1, 0))
     return Header(tuple(size[2::-1]), affine, 4 if scaled else fields.get_data_dtype().itemsize)

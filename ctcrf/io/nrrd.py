@@ -10,7 +10,7 @@ from isal import igzip
 
 from ctcrf.io.naming import Segment
 from ctcrf.structures import Code, Structure
-from ctcrf.volume import Volume
+from ctcrf.volume import RAS_TO_LPS, Volume
 
 _TYPES = {"float32": "float", "float64": "double"}
 
@@ -41,7 +41,7 @@ def write(volume: Volume, path: Path, fields: Mapping[str, str] | None = None) -
 def segment_fields(labels: Volume, structures: Sequence[Structure]) -> dict[str, str]:
     """Return the fields with which Slicer opens a label map as a segmentation."""
     extent = [end for size in labels.shape[::-1] for end in (0, size - 1)]
-    to_ras = (np.diag([-1, -1, 1, 1]) @ labels.affine).ravel().tolist()
+    to_ras = (RAS_TO_LPS @ labels.affine).ravel().tolist()
     geometry = "".join(f"{value};" for value in [*to_ras, *extent])
     fields = {
         "Segmentation_ConversionParameters": f"Reference image geometry|{geometry}|The grid of the scan.&",

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from ctcrf.boxes import bounding_box
 from ctcrf.errors import InputError
 from ctcrf.files import PathLike, replacing
-from ctcrf.grid import canonical
 from ctcrf.io.formats import PICTURES, extension
 from ctcrf.measure import Measurement, measure
+from ctcrf.orientation import canonical
 from ctcrf.structures import ANATOMY, Structure
-from ctcrf.volume import Volume, bounding_box
+from ctcrf.volume import Volume
 
 _WIDTH, _HEIGHT, _GAP, _LINE = 1600, 960, 14, 28
 _PAPER, _INK, _FAINT = (14, 16, 20), (230, 232, 236), (150, 156, 166)

@@ -11,12 +11,13 @@ from pydicom.dataelem import RawDataElement
 from pydicom.tag import Tag
 
 from ctcrf import __version__
+from ctcrf.boxes import bounding_box
 from ctcrf.io.contours import outlines
 from ctcrf.io.references import PATIENT_AND_STUDY, concept, label_text, source_headers
 from ctcrf.io.series import Series
 from ctcrf.io.slices import Slice, lenient
 from ctcrf.structures import Structure
-from ctcrf.volume import Volume, bounding_box
+from ctcrf.volume import Volume
 
 _CONTOUR_DATA = Tag("ContourData")
 _STUDY_CLASS = "1.2.840.10008.3.1.2.3.1"

@@ -42,7 +42,7 @@ def read_volume(path: PathLike, *, series: str | None = None) -> Volume:
 def read_scan(
     path: PathLike, *, series: str | None = None, hu_shift: float = 0, progress: Progress = silent
 ) -> Scan:
-    """Read a scan. Whether its values are Hounsfield units is left to `hounsfield.prepare_ct`.
+    """Read a scan. Whether its values are Hounsfield units is left to `hounsfield.check_ct`.
 
     Args:
         path: A NIfTI, NRRD or MetaImage file; or a DICOM folder, DICOMDIR or file.

@@ -12,6 +12,7 @@ from pydicom import Dataset
 
 from ctcrf.errors import InputError
 from ctcrf.files import PathLike
+from ctcrf.hounsfield import AIR_HU
 from ctcrf.io.gaps import SAME_PLACE_MM, check_complete, heights
 from ctcrf.io.header import Header
 from ctcrf.io.slices import Slice, decoding, lenient, stored_frames
@@ -22,7 +23,6 @@ from ctcrf.progress import Progress, silent
 from ctcrf.volume import Volume
 
 Item = TypeVar("Item")
-_AIR_HU = -1024
 _MODALITIES = {"PT": "PET"}
 
 
@@ -83,7 +83,7 @@ class Series:
 
     def read(self, progress: Progress = silent) -> Volume:
         """Read the series in real units: a CT as int16 with its padding as air, any other as float32."""
-        fill = _AIR_HU if self.modality == "CT" else 0
+        fill = AIR_HU if self.modality == "CT" else 0
         return Volume(self._stack.to_grid(self.read_slices(progress), fill), self._stack.affine)
 
     def read_slices(self, progress: Progress = silent) -> np.ndarray:
@@ -134,7 +134,7 @@ class Series:
         if isinstance(padding, int):
             padding = np.array(padding).astype(stored.dtype)  # Its sign is often declared wrongly.
             if not -1000 < float(padding) * one.slope + one.intercept < 3071:
-                values[stored == padding] = _AIR_HU
+                values[stored == padding] = AIR_HU
         return np.rint(values, out=values).clip(-(2**15), 2**15 - 1, out=values)
 
 

@@ -8,9 +8,10 @@ from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 from vtkmodules.vtkCommonDataModel import vtkImageData
 from vtkmodules.vtkFiltersCore import vtkFlyingEdges3D, vtkWindowedSincPolyDataFilter
 
+from ctcrf.boxes import bounding_box
 from ctcrf.io.formats import extension
 from ctcrf.structures import Structure
-from ctcrf.volume import Volume, bounding_box
+from ctcrf.volume import Volume
 
 Mesh = tuple[np.ndarray, np.ndarray]
 """Points (n, 3), and triangles (m, 3) of their indices, anticlockwise from outside."""

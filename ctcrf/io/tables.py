@@ -36,12 +36,12 @@ def write_csv(rows: Sequence[Mapping[str, Any]], path: PathLike) -> None:
         replacing(path) as scratch,
         open(scratch, "w", newline="", encoding="utf-8-sig", errors="replace") as file,
     ):
-        writer = csv.DictWriter(file, [_cell(column) for column in columns], quoting=csv.QUOTE_NONNUMERIC)
+        writer = csv.DictWriter(file, [inert(column) for column in columns], quoting=csv.QUOTE_NONNUMERIC)
         writer.writeheader()
-        writer.writerows({_cell(column): _cell(value) for column, value in row.items()} for row in rows)
+        writer.writerows({inert(column): inert(value) for column, value in row.items()} for row in rows)
 
 
-def _cell(value: Any) -> Any:
+def inert(value: Any) -> Any:
     """Put an apostrophe before text that a spreadsheet would take for a formula."""
     return (
         f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value

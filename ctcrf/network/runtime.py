@@ -11,19 +11,22 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import onnxruntime
 
+MOST_CALLS = 4
+"""Calls at one time, however many cores there are: each needs up to 200 MB."""
+
 
 class Network:
     """An ONNX network from a 3D block to one 3D map per class.
 
-    A call uses `threads` threads, and several threads may call one network at once.
+    A call uses one thread, because onnxruntime's sums depend on the number; several may call at once.
+    The memory of the largest calls is held until the object is dropped.
     """
 
-    def __init__(self, onnx: np.ndarray, threads: int = 1) -> None:
+    def __init__(self, onnx: np.ndarray) -> None:
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
+        options.intra_op_num_threads = 1
         options.enable_mem_pattern = False  # Blocks differ in size, so there is no pattern to reuse.
         options.log_severity_level = 4
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         try:
             self._session = onnxruntime.InferenceSession(onnx.tobytes(), options, ["CPUExecutionProvider"])
         except Exception as error:  # onnxruntime's errors have no narrower base class in common.

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ctcrf.boxes import Box, copy_filled, filled_planes
 from ctcrf.errors import InputError
-from ctcrf.grid import canonical
-from ctcrf.io.labels import place
-from ctcrf.organs.planes import PLANES, plane_axis
-from ctcrf.parallel import compiled
+from ctcrf.orientation import PLANES, canonical, plane_axis, turn_index
+from ctcrf.placing import place
 from ctcrf.structures import PAINTED_BACKGROUND
-from ctcrf.volume import Box, Image, Volume, as_volume
+from ctcrf.volume import Image, Volume, as_volume
 
 Slice = tuple[str, int]
 """A plane's name, and an index into the input's array along `plane_axis`."""
@@ -43,8 +42,8 @@ class Known:
 def checked_labels(array: np.ndarray) -> np.ndarray:
     """Copy labels as uint8, refusing values that are none."""
     with np.errstate(invalid="ignore"):
-        copy = np.array(array, np.uint8, order="C")
-    if array.dtype != np.uint8 and not np.array_equal(copy, array):
+        copy = copy_filled(array, np.zeros(array.shape, np.uint8))
+    if array.dtype != np.uint8 and not all(map(np.array_equal, copy, array)):
         raise InputError(
             f"Labels must be whole numbers from 0 to 255, not values from {array.min()} to {array.max()}. "
             "Is this a label map?"
@@ -64,20 +63,13 @@ def checked_slices(slices: Iterable[Slice], grid: Volume) -> list[Slice]:
 
 def labelled_slices(labels: Volume, plane: str) -> list[Slice]:
     """Return the slices of `plane` that hold any label."""
-    others = tuple({0, 1, 2} - {plane_axis(labels, plane)})
-    return [(plane, int(index)) for index in np.flatnonzero(labels.array.any(axis=others))]
-
-
-def turn_index(grid: Volume, plane: str, index: int) -> int:
-    """Turn a slice's index in `grid` into its index in `canonical(grid)`, or back."""
-    axis = plane_axis(grid, plane)
-    descends = grid.direction[2 - PLANES.index(plane), 2 - axis] < 0
-    return grid.shape[axis] - 1 - index if descends else index
+    indices = filled_planes(np.moveaxis(labels.array, plane_axis(labels, plane), 0))
+    return [(plane, index) for index in indices.tolist()]
 
 
 def to_known(labels: Volume, slices: Iterable[Slice]) -> Known:
     """Turn labels to the canonical orientation, and make the zeros of complete slices background."""
-    array = np.array(canonical(labels).array, order="C")
+    array = copy_filled(canonical(labels).array)
     complete: tuple[list[int], ...] = ([], [], [])
     for plane, index in slices:
         axis, turned = PLANES.index(plane), turn_index(labels, plane, index)
@@ -141,19 +133,7 @@ def _check_plane(labels: Volume, plane: str, complete: list[Slice]) -> None:
             )
 
 
-def impose(result: np.ndarray, known: np.ndarray, previous: np.ndarray | None) -> int:
-    """Write known labels into a result, and return how many voxels it differs in from the previous one."""
-    return _impose(
-        result.ravel(),
-        known.ravel(),
-        np.zeros(result.size, np.uint8) if previous is None else previous.ravel(),
-    )
-
-
-@compiled
-def _impose(result: np.ndarray, known: np.ndarray, previous: np.ndarray) -> int:
-    changed = 0
-    for n in range(len(result)):
-        result[n] = (known[n] if known[n] else result[n]) * (known[n] != PAINTED_BACKGROUND)
-        changed += result[n] != previous[n]
-    return changed
+def impose(result: np.ndarray, known: np.ndarray) -> None:
+    """Write known labels into a result."""
+    for k in filled_planes(known):
+        np.copyto(result[k], known[k] * (known[k] != PAINTED_BACKGROUND), where=known[k] != 0)

@@ -1,6 +1,5 @@
 """The default method: the lattice CRF, with unary terms from network, geodesic and shape evidence."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +7,7 @@ from scipy import ndimage
 from scipy.special import expit, logit
 
 from ctcrf.archive import Arrays
+from ctcrf.boxes import Box, bounding_box, union, within
 from ctcrf.organs.annotation import Known
 from ctcrf.organs.evidence import Evidence
 from ctcrf.organs.field import GRADIENT_BINS, Field
@@ -20,7 +20,6 @@ from ctcrf.organs.window import CLASSES, HIGH_HU, LOW_HU
 from ctcrf.parallel import thread_map
 from ctcrf.progress import Progress, silent
 from ctcrf.structures import PAINTED_BACKGROUND
-from ctcrf.volume import Box, bounding_box
 
 _MARGIN_MM = 10.0
 _UNFORESEEN_MARGIN_MM = 36.0
@@ -131,7 +130,7 @@ class DefaultSegmenter:
             ):
                 parts.append(self.lattice.grow(beyond, _UNFORESEEN_MARGIN_MM))
             if parts:
-                result[label] = _union(parts)
+                result[label] = union(parts)
         return result
 
     def _structure(self, label: int, box: Box, everywhere: Known) -> _Structure:
@@ -178,12 +177,12 @@ def open_field(prediction: Prediction) -> tuple[Field, np.ndarray, np.ndarray]:
 
 def _rank(lattice: Lattice, structures: list[_Structure]) -> Prediction:
     """Find each voxel's two best labels. Background scores 0."""
-    result = Prediction.empty(lattice, lattice.grow(_union(s.evidence.box for s in structures), 1))
+    result = Prediction.empty(lattice, lattice.grow(union(s.evidence.box for s in structures), 1))
     best = np.zeros_like(result.lead)
     for structure in structures:
         scores = _yielding(structure, structures)
         some = scores > -CERTAIN
-        at, score = _within(structure.evidence.box, result.box), scores[some]
+        at, score = within(structure.evidence.box, result.box), scores[some]
         top, label, rival, lead = (
             array[at][some] for array in (best, result.labels, result.rivals, result.lead)
         )
@@ -206,14 +205,14 @@ def _yielding(organ: _Structure, structures: list[_Structure]) -> np.ndarray:
         if inside > 0.3 * np.count_nonzero(inner.known.labels == label):
             pairs = zip(organ.evidence.box, inner.evidence.box, strict=True)
             shared = tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in pairs)
-            scores, at = scores.copy(), _within(shared, organ.evidence.box)
-            scores[at] = np.minimum(scores[at], -inner.scores[_within(shared, inner.evidence.box)])
+            scores, at = scores.copy(), within(shared, organ.evidence.box)
+            scores[at] = np.minimum(scores[at], -inner.scores[within(shared, inner.evidence.box)])
     return scores
 
 
 def _drop_islands(prediction: Prediction, structure: _Structure) -> None:
     """Keep the pieces that the user has marked and, of an organ that the network found, the large ones."""
-    label, at = structure.evidence.label, _within(structure.evidence.box, prediction.box)
+    label, at = structure.evidence.label, within(structure.evidence.box, prediction.box)
     mask = prediction.labels[at] == label
     pieces, count = ndimage.label(mask)
     sizes = np.bincount(pieces[mask], minlength=count + 1)
@@ -226,7 +225,7 @@ def _drop_islands(prediction: Prediction, structure: _Structure) -> None:
 
 def _fill_cavities(prediction: Prediction, structure: _Structure) -> None:
     """Count a lesion that an organ encloses as part of it, unless the user has labelled it otherwise."""
-    at = _within(structure.evidence.box, prediction.box)
+    at = within(structure.evidence.box, prediction.box)
     labels = prediction.labels[at]
     if not structure.evidence.found:
         return
@@ -243,16 +242,6 @@ def _beyond(labels: np.ndarray, label: int, extent: Box, found: Box | None) -> B
     """Return the box around the voxels of `label`, all within `extent`, that lie outside `found`."""
     mask = labels[extent] == label
     if found:
-        mask[tuple(slice(max(s.start, 0), max(s.stop, 0)) for s in _within(found, extent))] = False
+        mask[tuple(slice(max(s.start, 0), max(s.stop, 0)) for s in within(found, extent))] = False
     box = bounding_box(mask)
     return box and tuple(slice(a.start + b.start, a.stop + b.start) for a, b in zip(box, extent, strict=True))
-
-
-def _within(box: Box, outer: Box) -> Box:
-    return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(box, outer, strict=True))
-
-
-def _union(boxes: Iterable[Box]) -> Box:
-    return tuple(
-        slice(min(s.start for s in sides), max(s.stop for s in sides)) for sides in zip(*boxes, strict=True)
-    )

@@ -4,11 +4,11 @@ from functools import cached_property
 
 import numpy as np
 
+from ctcrf.boxes import Box
 from ctcrf.organs.filters import FAR, geodesic, signed_distance, smooth
 from ctcrf.organs.lattice import Lattice
 from ctcrf.organs.network import SURE, OrganMap
 from ctcrf.organs.window import CLASSES, HIGH_HU, LOW_HU
-from ctcrf.volume import Box
 
 LIMIT_MM = 30.0
 """Signed distances stop here."""

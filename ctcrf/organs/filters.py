@@ -39,6 +39,12 @@ def interpolate(array: np.ndarray, positions: Sequence[np.ndarray]) -> np.ndarra
     return along_axes(array[tuple(crop)], matrices)
 
 
+def stretch(array: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    """Interpolate a small array up to `shape`."""
+    sides = zip(array.shape, shape, strict=True)
+    return interpolate(array, [(np.arange(new) + 0.5) * old / new - 0.5 for old, new in sides])
+
+
 def geodesic(seeds: np.ndarray, spacing: np.ndarray, height: np.ndarray, rounds: int = 1) -> np.ndarray:
     """Return the cost of the cheapest path from a seed: its millimetres plus all it climbs and descends.
 
@@ -62,17 +68,16 @@ def signed_distance(mask: np.ndarray, spacing: np.ndarray, limit_mm: float) -> n
 @compiled
 def _sweep(distance: np.ndarray, height: np.ndarray, dz: float, dy: float, dx: float) -> None:
     depth, rows, columns = distance.shape
-    slant = np.hypot(dz, dy)
+    costs, levels, area = distance.ravel(), height.ravel(), rows * columns
     for turn in range(2 * depth - 2 if dz < FAR else 0):  # up, then down
-        k, previous = depth - 1 - abs(depth - 2 - turn), depth - 1 - abs(depth - 1 - turn)
-        for j in range(rows):
-            for b in range(max(j - 1, 0), min(j + 2, rows)):
-                _relax(distance, height, k, j, previous, b, dz if b == j else slant, dx)
+        k, c = depth - 1 - abs(depth - 2 - turn), depth - 1 - abs(depth - 1 - turn)
+        _relax(costs, levels, k * area, c * area, rows, columns, dz, dx)
+        _relax(costs, levels, k * area, c * area + columns, rows - 1, columns, np.hypot(dz, dy), dx)
+        _relax(costs, levels, k * area + columns, c * area, rows - 1, columns, np.hypot(dz, dy), dx)
     for k in range(depth):
-        for j in range(1, rows):
-            _relax(distance, height, k, j, k, j - 1, dy, dx)
-        for j in range(rows - 2, -1, -1):
-            _relax(distance, height, k, j, k, j + 1, dy, dx)
+        for turn in range(2 * rows - 2):
+            j, b = rows - 1 - abs(rows - 2 - turn), rows - 1 - abs(rows - 1 - turn)
+            _relax(costs, levels, k * area + j * columns, k * area + b * columns, 1, columns, dy, dx)
         plane, level, step = distance[k], height[k], np.float32(dx)
         for i in range(columns - 1):  # Rows advance together, since each alone would wait on its last step.
             a, e = np.uint64(i), np.uint64(i + 1)
@@ -84,17 +89,29 @@ def _sweep(distance: np.ndarray, height: np.ndarray, dz: float, dy: float, dx: f
 
 @compiled
 def _relax(
-    distance: np.ndarray, height: np.ndarray, k: int, j: int, c: int, b: int, across: float, dx: float
+    costs: np.ndarray,
+    levels: np.ndarray,
+    here: int,
+    there: int,
+    rows: int,
+    columns: int,
+    across: float,
+    dx: float,
 ) -> None:
-    """Shorten the paths to row (k, j) by a straight or diagonal step from row (c, b)."""
-    straight, diagonal = np.float32(across), np.float32(np.sqrt(across * across + dx * dx))
-    last = distance.shape[2] - 1
-    for i in range(last + 1):
-        cost = distance[c, b, i] + straight + abs(height[k, j, i] - height[c, b, i])
-        distance[k, j, i] = min(distance[k, j, i], cost)
-    for i in range(last):
-        cost = distance[c, b, i + 1] + diagonal + abs(height[k, j, i] - height[c, b, i + 1])
-        distance[k, j, i] = min(distance[k, j, i], cost)
-    for i in range(last):
-        cost = distance[c, b, i] + diagonal + abs(height[k, j, i + 1] - height[c, b, i])
-        distance[k, j, i + 1] = min(distance[k, j, i + 1], cost)
+    """Shorten the paths to the rows that start at `here`, by a straight or diagonal step from `there`."""
+    straight, diagonal, one = np.float32(across), np.float32(np.sqrt(across * across + dx * dx)), np.uint64(1)
+    for row in range(rows):
+        to, source, last = (
+            np.uint64(here + row * columns),
+            np.uint64(there + row * columns),
+            np.uint64(columns - 1),
+        )
+        for n in range(one, last):
+            a, b = to + n, source + n
+            left = costs[b - one] + diagonal + abs(levels[a] - levels[b - one])
+            right = costs[b + one] + diagonal + abs(levels[a] - levels[b + one])
+            costs[a] = min(costs[a], left, right, costs[b] + straight + abs(levels[a] - levels[b]))
+        for end, inner in ((np.uint64(0), min(one, last)), (last, last - min(one, last))):
+            a, b, c = to + end, source + end, source + inner
+            slanted = costs[c] + diagonal + abs(levels[a] - levels[c])
+            costs[a] = min(costs[a], slanted, costs[b] + straight + abs(levels[a] - levels[b]))

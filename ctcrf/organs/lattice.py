@@ -2,18 +2,20 @@
 
 import numpy as np
 
+from ctcrf.boxes import Box
+from ctcrf.hounsfield import in_hounsfield
 from ctcrf.organs.annotation import Known
 from ctcrf.organs.window import HIGH_HU, LOW_HU
 from ctcrf.parallel import compiled, over_slabs
 from ctcrf.structures import PAINTED_BACKGROUND
-from ctcrf.volume import Box, Volume
+from ctcrf.volume import Volume
 
 _COARSEST_MM = 2.6
 _LARGEST_LEAD = 5.0
 
 
 class Lattice:
-    """A canonical scan, windowed and averaged to voxels of at most 2.6 mm, unless its own are larger.
+    """A checked scan, windowed and averaged to voxels of at most 2.6 mm, unless its own are larger.
 
     Attributes:
         ct: The float32 voxels.
@@ -26,7 +28,12 @@ class Lattice:
         self.factors = np.maximum(_COARSEST_MM / ct.spacing[::-1] + 1e-3, 1).astype(np.int64)
         self.spacing = np.round(ct.spacing[::-1] * self.factors, 3)
         hu = np.empty(-(-np.array(ct.shape) // self.factors), np.float32)
-        over_slabs(_average, len(hu), ct.array, self.factors, hu)
+
+        def average(start: int, stop: int) -> None:
+            slices = in_hounsfield(ct.array[start * self.factors[0] : stop * self.factors[0]])
+            _average(slices, self.factors, hu[start:stop])
+
+        over_slabs(average, len(hu), step=4)
         step = np.diag([*self.factors[::-1], 1.0])
         step[:3, 3] = (self.factors[::-1] - 1) / 2
         self.ct = Volume(hu, ct.affine @ step)
@@ -65,10 +72,10 @@ class Lattice:
 
 
 @compiled
-def _average(start: int, stop: int, hu: np.ndarray, factors: np.ndarray, out: np.ndarray) -> None:
+def _average(hu: np.ndarray, factors: np.ndarray, out: np.ndarray) -> None:
     fk, fj, fi = factors
     line = np.empty(hu.shape[2], np.int32)
-    for k in range(start, stop):
+    for k in range(len(out)):
         for j in range(out.shape[1]):
             line[:] = 0
             rows = 0

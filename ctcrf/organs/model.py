@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -40,7 +40,9 @@ class OrganModel:
     @classmethod
     def load(cls, path: PathLike | None = None) -> "OrganModel":
         """Read a model file, or the shipped model."""
-        with open_archive(path or SHIPPED, _KIND, _VERSION) as (_, arrays):
+        if not path:
+            return _shipped()
+        with open_archive(path, _KIND, _VERSION) as (_, arrays):
             return cls.from_arrays(arrays)
 
     def save(self, path: PathLike) -> None:
@@ -79,3 +81,8 @@ class OrganModel:
             Population.from_arrays(under("paper", arrays)),
         )
         return cls(arrays["network"], weights, population)
+
+
+@cache
+def _shipped() -> OrganModel:
+    return OrganModel.load(SHIPPED)

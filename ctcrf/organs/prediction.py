@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
+from ctcrf.boxes import Box
 from ctcrf.organs.lattice import Lattice
-from ctcrf.volume import Box
 
 CERTAIN = 12.0
 """The lead of a label that is beyond doubt."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from ctcrf.errors import InputError
 from ctcrf.organs.annotation import labelled_slices
-from ctcrf.organs.planes import plane_axis
+from ctcrf.orientation import plane_axis
 from ctcrf.structures import PAINTED_BACKGROUND
 from ctcrf.volume import Volume
 

@@ -9,10 +9,11 @@ from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
 from ctcrf.archive import open_archive, prefixed, save_archive, under
+from ctcrf.boxes import copy_filled, filled_planes
 from ctcrf.errors import InputError
 from ctcrf.files import PathLike
-from ctcrf.grid import resize, restore
-from ctcrf.hounsfield import prepare_ct
+from ctcrf.grid import resize
+from ctcrf.hounsfield import check_ct
 from ctcrf.organs import annotation
 from ctcrf.organs.annotation import Slice
 from ctcrf.organs.default import DefaultSegmenter
@@ -23,9 +24,9 @@ from ctcrf.organs.network import OrganMap, find_organs
 from ctcrf.organs.paper.alignment import checked_landmarks, find_landmarks
 from ctcrf.organs.paper.learning import Parameters
 from ctcrf.organs.paper.segmenter import PaperSegmenter
-from ctcrf.organs.planes import PLANES, plane_axis
 from ctcrf.organs.prediction import Prediction
 from ctcrf.organs.window import CLASSES
+from ctcrf.orientation import PLANES, canonical, plane_axis, restore, turn_index
 from ctcrf.progress import Progress, part, silent
 from ctcrf.volume import Image, Volume, as_volume
 
@@ -77,7 +78,7 @@ class OrganSession:
 
     Attributes:
         labels: The user's labels on the scan's grid, read-only: 0 unknown, 255 background.
-        slices: The complete slices as (plane, index), where the index counts along `planes.plane_axis`.
+        slices: The complete slices as (plane, index), where the index counts along `orientation.plane_axis`.
         changed_ml: The volume whose label the last update changed.
     """
 
@@ -95,9 +96,9 @@ class OrganSession:
         self.landmarks = None if landmarks is None else checked_landmarks(landmarks)
         self._own_model = model is not None
         scan = as_volume(image)
-        self._grid = scan.with_array(np.broadcast_to(np.uint8(0), scan.shape))
+        self._grid = Volume.blank(scan.shape, scan.affine)
         progress("Reading the scan", 0.0)
-        ct = prepare_ct(scan, allow_windowed=True)
+        ct = check_ct(scan, allow_windowed=True)
         self._lattice = Lattice(ct)
         self._segmenter: DefaultSegmenter | PaperSegmenter
         with threadpool_limits(1):
@@ -112,7 +113,7 @@ class OrganSession:
                     points = find_landmarks(ct, self._organs.labels(self._lattice))
                 self._segmenter = PaperSegmenter(ct, self._lattice, points, self.model.population, method)
         self.changed_ml = 0.0
-        self._result: np.ndarray | None = None
+        self._result = np.zeros(ct.shape, np.uint8)
         self._prediction: Prediction | None = None
         self.labels = self._grid
         self.slices: list[Slice] = []
@@ -130,17 +131,17 @@ class OrganSession:
     def set_slice(self, plane: str, index: int, labels: ArrayLike) -> None:
         """Make a slice complete, with 2D labels shaped as it is in the scan's array."""
         annotation.checked_slices([(plane, index)], self._grid)
-        array, section = self.labels.array.copy(), annotation.checked_labels(np.asarray(labels))
+        array, section = copy_filled(self.labels.array), np.asarray(labels)
         target = np.moveaxis(array, plane_axis(self._grid, plane), 0)[index]
         if section.shape != target.shape:
             raise InputError(f"A {plane} slice has shape {target.shape}, not {section.shape}.")
-        target[...] = section
+        target[...] = annotation.checked_labels(section[None])[0]
         self._keep(array, [*self.slices, (plane, index)])
 
     def remove_slice(self, plane: str, index: int) -> None:
         """Forget a slice and its labels, except where other complete slices cross it."""
         annotation.checked_slices([(plane, index)], self._grid)
-        array, remaining = self.labels.array.copy(), [s for s in self.slices if s != (plane, index)]
+        array, remaining = copy_filled(self.labels.array), [s for s in self.slices if s != (plane, index)]
         np.moveaxis(array, plane_axis(self._grid, plane), 0)[index] = 0
         for other, place in remaining:
             at = (slice(None),) * plane_axis(self._grid, other) + (place,)
@@ -154,31 +155,32 @@ class OrganSession:
             prediction = self._segmenter.update(self._lattice.coarsen(known), part(progress, 0, 0.9))
         progress("Drawing the result", 0.9)
         result = prediction.on_scan()
-        changed = annotation.impose(result, known.labels, self._result)
+        annotation.impose(result, known.labels)
+        planes = np.union1d(filled_planes(result), filled_planes(self._result))
+        changed = sum(np.count_nonzero(result[k] != self._result[k]) for k in planes)
         self._prediction, self._result, self.changed_ml = prediction, result, changed * self._grid.voxel_ml
-        return restore(result.copy(), self._grid)
+        return self._on_input_grid(result)
 
     def uncertainty(self) -> Volume:
         """Return uint8 doubt on the scan's grid: 0 where a label is sure or the user's, 100 for a toss-up."""
         doubt = self._current().uncertainty()
-        doubt *= annotation.to_known(self.labels, self.slices).labels == 0
-        return restore(doubt, self._grid)
+        known = annotation.to_known(self.labels, self.slices).labels
+        for k in filled_planes(known):
+            doubt[k] *= known[k] == 0
+        return self._on_input_grid(doubt)
 
     def suggest_slice(self, plane: str = "axial") -> int | None:
         """Return the slice whose correction should raise Dice most, or None if nothing is in doubt."""
         plane_axis(self._grid, plane)
-        done = [
-            annotation.turn_index(self._grid, plane, index) for name, index in self.slices if name == plane
-        ]
+        done = [turn_index(self._grid, plane, index) for name, index in self.slices if name == plane]
         best = self._current().best_slice(PLANES.index(plane), done)
-        return None if best is None else annotation.turn_index(self._grid, plane, best)
+        return None if best is None else turn_index(self._grid, plane, best)
 
     def learn(self, progress: Progress = silent) -> OrganModel:
         """Return the model after it has learnt from this patient, whose result now counts as finished."""
         from ctcrf.organs.training.weights import Patient, collect_examples, fit_weights
 
         self._current()
-        assert self._result is not None
         with threadpool_limits(1):
             patient = Patient.of(self._lattice, self._result, self._organs)
             examples = collect_examples(patient, self.model.weights.patients, 1, part(progress, 0, 0.8))
@@ -195,9 +197,7 @@ class OrganSession:
         known = annotation.to_known(self.labels, [])
         header = {
             "method": self.method,
-            "slices": [
-                (plane, annotation.turn_index(self._grid, plane, index)) for plane, index in self.slices
-            ],
+            "slices": [(plane, turn_index(self._grid, plane, index)) for plane, index in self.slices],
             "landmarks": None if self.landmarks is None else self.landmarks.tolist(),
             "scan": self._fingerprint(),
         }
@@ -226,7 +226,7 @@ class OrganSession:
             ):
                 raise InputError(f"{path} was made for another scan. Open it with the CT that was annotated.")
             grid = session._grid
-            slices = [(plane, annotation.turn_index(grid, plane, index)) for plane, index in header["slices"]]
+            slices = [(plane, turn_index(grid, plane, index)) for plane, index in header["slices"]]
             session.set_labels(restore(arrays["labels"], grid), slices)
             session._segmenter.state = under("state", arrays)
         return session
@@ -235,6 +235,11 @@ class OrganSession:
         self.slices = annotation.checked_slices(slices, self._grid)
         array.flags.writeable = False
         self.labels, self._prediction = self._grid.with_array(array), None
+
+    def _on_input_grid(self, array: np.ndarray) -> Volume:
+        result = self._grid.with_array(np.zeros(self._grid.shape, np.uint8))
+        copy_filled(array, canonical(result).array)
+        return result
 
     def _fingerprint(self) -> list[float]:
         """Return the mean HU of 4 x 4 x 4 parts of the scan, which tells scans apart and shows nothing."""

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ctcrf.volume import Box, Volume, bounding_box
+from ctcrf.boxes import Box, bounding_box
+from ctcrf.volume import Volume
 
 LOW_HU, HIGH_HU = -125, 240
 """The range that all training scans have in common. True and clipped HU look the same through it."""

@@ -6,9 +6,9 @@ from functools import partial
 from pydicom import Dataset
 
 import ctcrf
-from ctcrf import grid
 from ctcrf.errors import InputError
 from ctcrf.hounsfield import prepare_ct
+from ctcrf.orientation import restore
 from ctcrf.pet import overlap, study, tags
 from ctcrf.pet.bilinear import TABLE, Bilinear
 from ctcrf.pet.estimate import Outcome, estimate_pet
@@ -60,7 +60,7 @@ def correct_attenuation(
     if fwhm_mm is not None and not 1 <= fwhm_mm <= 20:
         raise InputError(f"The PET's resolution must be 1 to 20 mm, not {fwhm_mm:g}.")
     source, ct_headers = as_volume(ct), study.headers_of(study.as_series(ct_files, "CT"))
-    clean = grid.restore(prepare_ct(source).array, source)
+    clean = restore(prepare_ct(source).array, source)
     kvp, voltage_note = _voltage(kvp, ct_headers)
     rule = Bilinear.at(kvp)
     emission = None

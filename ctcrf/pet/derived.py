@@ -6,11 +6,12 @@ from pathlib import Path
 import numpy as np
 from pydicom import Dataset, FileMetaDataset, uid
 
-from ctcrf import __version__, grid
+from ctcrf import __version__
 from ctcrf.errors import InputError
 from ctcrf.files import PathLike, replacing
 from ctcrf.io.series import Series
 from ctcrf.io.slices import Slice, lenient, read_dataset, stored_frames
+from ctcrf.orientation import canonical, restore
 from ctcrf.pet.result import Attenuation
 from ctcrf.pet.study import Source, as_series
 from ctcrf.progress import Progress, silent
@@ -52,11 +53,11 @@ def write_derived_ct(
     Study, frame of reference, slice positions and private attributes stay, since consoles match on them.
     """
     series = check_derivable(ct_files, folder)
-    stack = Volume(np.broadcast_to(0, series.grid.shape), series.grid.affine)
-    bone = grid.canonical(result.images["bone"])
-    if not bone.same_grid(grid.canonical(stack)):
+    stack = Volume.blank(series.grid.shape, series.grid.affine)
+    bone = canonical(result.images["bone"])
+    if not bone.same_grid(canonical(stack)):
         raise InputError("The CT was cropped, moved or resampled, so it no longer matches its DICOM files.")
-    masks = series.to_slices(grid.restore(bone.array, stack))
+    masks = series.to_slices(restore(bone.array, stack))
     common = _series_attributes(series, result.bone_hu)
     with lenient(), replacing(folder) as scratch:
         scratch.mkdir()

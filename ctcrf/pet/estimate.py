@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ctcrf import grid
+from ctcrf.boxes import CORNERS
+from ctcrf.orientation import canonical, restore
 from ctcrf.pet import overlap, reconstruction, resolution
 from ctcrf.pet.maps import Maps
 from ctcrf.pet.study import Pet
@@ -68,9 +70,9 @@ def estimate_pet(
 
 def _gain(pet: Volume, maps: tuple[Volume, ...], progress: Progress) -> np.ndarray:
     """Reconstruct with one map, or exchange two, on axial slices wide enough to hold all that attenuates."""
-    upright = grid.canonical(pet)
+    upright = canonical(pet)
     coarse = grid.resample(upright, np.maximum(upright.spacing, FINEST_MM))
-    corners = np.indices((2, 2, 2)).reshape(3, -1).T * np.subtract(maps[0].shape, 1)
+    corners = CORNERS * np.subtract(maps[0].shape, 1)
     reach = coarse.to_index(maps[0].to_world(corners))[:, 1:]
     margins = np.ceil([-reach.min(axis=0), reach.max(axis=0) + 1 - coarse.shape[1:]]).clip(0).astype(int).T
     wide = resolution.pad_slices(coarse, margins)
@@ -83,7 +85,7 @@ def _gain(pet: Volume, maps: tuple[Volume, ...], progress: Progress) -> np.ndarr
     change = (
         gain[:, j : j + coarse.shape[1], i : i + coarse.shape[2]] - 1
     )  # Zero survives interpolation exactly.
-    return grid.restore(grid.resize(change, upright.shape) + 1, pet).array
+    return restore(grid.resize(change, upright.shape) + 1, pet).array
 
 
 def _tabulate(

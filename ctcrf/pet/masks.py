@@ -5,13 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
+from ctcrf.boxes import bounding_box
 from ctcrf.errors import InputError
 from ctcrf.files import PathLike
 from ctcrf.io.formats import stem
-from ctcrf.io.labels import place, read_label_file
+from ctcrf.io.labels import read_label_file
 from ctcrf.io.naming import is_background, match_structure
+from ctcrf.placing import place
 from ctcrf.structures import BONE, CORTEX, MARROW, METAL, PAINTED_BACKGROUND
-from ctcrf.volume import Volume, bounding_box
+from ctcrf.volume import Volume
 
 METAL_HU = 1000
 SOFT_HU = 50

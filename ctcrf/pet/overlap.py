@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import ndimage
 
-from ctcrf import grid
 from ctcrf.errors import InputError
+from ctcrf.orientation import canonical
 from ctcrf.pet.tags import State
 from ctcrf.volume import Volume
 
@@ -18,7 +18,7 @@ UNCOVERED = {"corrected": "are left as they were", "uncorrected": "cannot be cor
 
 def within_length(ct: Volume, pet: Volume) -> np.ndarray:
     """Return which PET voxels lie between the CT's ends, give or take half a PET slice."""
-    ct = grid.canonical(ct)
+    ct = canonical(ct)
     *steps, origin = (np.linalg.inv(ct.affine) @ pet.affine)[2].astype(np.float32)
     k, j, i = (np.arange(n, dtype=np.float32) * step for n, step in zip(pet.shape, steps[::-1], strict=True))
     plane = j[:, None] + i + (origin - (ct.shape[0] - 1) / 2)
@@ -49,7 +49,7 @@ def coverage_notes(pet: Volume, mu: np.ndarray, covered: np.ndarray, state: Stat
         )
     notes = []
     if not covered.all():
-        beyond = [not plane.all() for plane in grid.canonical(pet.with_array(covered)).array]
+        beyond = [not plane.all() for plane in canonical(pet.with_array(covered)).array]
         notes.append(
             f"The PET reaches beyond the CT in {sum(beyond)} of {len(beyond)} slices. "
             f"Voxels there {UNCOVERED[state]}."
@@ -64,7 +64,7 @@ def coverage_notes(pet: Volume, mu: np.ndarray, covered: np.ndarray, state: Stat
 
 def state_notes(pet: Volume, mu: np.ndarray, state: State) -> list[str]:
     """Warn if the image belies its state: attenuation leaves the body's core darker than its skin."""
-    pet, tissue = (grid.canonical(pet.with_array(a)) for a in (pet.array, mu > TISSUE_PER_CM))
+    pet, tissue = (canonical(pet.with_array(a)) for a in (pet.array, mu > TISSUE_PER_CM))
     core, skin = [], []
     for k in range(0, len(pet.array), len(pet.array) // 8 + 1):
         body = ndimage.binary_fill_holes(tissue.array[k])

@@ -4,7 +4,7 @@ import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
-from ctcrf import grid
+from ctcrf.orientation import canonical
 from ctcrf.volume import Volume
 
 FWHM_PER_SIGMA = np.sqrt(8 * np.log(2))
@@ -12,7 +12,7 @@ FWHM_PER_SIGMA = np.sqrt(8 * np.log(2))
 
 def usual_fwhm_mm(pet: Volume) -> float:
     """Guess a PET's resolution, which DICOM does not record, from its pixel size."""
-    return round(float(np.clip(1.5 * grid.canonical(pet).spacing[:2].max(), 4, 8)), 1)
+    return round(float(np.clip(1.5 * canonical(pet).spacing[:2].max(), 4, 8)), 1)
 
 
 def blur(mu: Volume, fwhm_mm: float) -> Volume:
@@ -20,7 +20,7 @@ def blur(mu: Volume, fwhm_mm: float) -> Volume:
 
     Air is added around the slices, for the blur to spread into.
     """
-    coarse = grid.canonical(mu)
+    coarse = canonical(mu)
     coarse = pad_slices(coarse, np.full((2, 2), np.ceil(fwhm_mm / coarse.spacing[:2].min()) + 1, int))
     # Averaging into coarse voxels and interpolating between them add a variance of 1/12 + 1/6 voxels.
     variance = (fwhm_mm / FWHM_PER_SIGMA / coarse.spacing[::-1]) ** 2 - 1 / 4
@@ -29,9 +29,7 @@ def blur(mu: Volume, fwhm_mm: float) -> Volume:
 
 def pad_slices(volume: Volume, margins: np.ndarray) -> Volume:
     """Surround each slice with zeros: `margins` holds the voxels before and after, along j and along i."""
-    affine = volume.affine.copy()
-    affine[:3, 3] = volume.to_world([0, *-margins[:, 0]])
-    return Volume(np.pad(volume.array, [(0, 0), *margins.tolist()]), affine)
+    return volume.with_block(np.pad(volume.array, [(0, 0), *margins.tolist()]), [0, *-margins[:, 0]])
 
 
 def sample(mu: Volume, like: Volume) -> np.ndarray:

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ctcrf.volume import Volume, bounding_box
+from ctcrf.boxes import bounding_box
+from ctcrf.volume import Volume
 
 PEAK_RADIUS_MM = (3000 / (4 * np.pi)) ** (1 / 3)
 """Of a 1 ml sphere."""

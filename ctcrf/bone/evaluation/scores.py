@@ -6,8 +6,8 @@ import numpy as np
 
 from ctcrf.bone.session import BoneSession
 from ctcrf.bone.training.examples import find_truth, working_labels
-from ctcrf.bone.working import enclosed, grow
-from ctcrf.metrics import dice, hausdorff95, surface_dice
+from ctcrf.masks import enclosed, grow
+from ctcrf.metrics import dice, surface_measures
 from ctcrf.volume import Volume
 
 TOLERANCE_MM = 3.0
@@ -52,9 +52,8 @@ def score_session(session: BoneSession, labels: np.ndarray) -> Scores:
     bone, found = labels == 1, (result.array == 1) & (labels <= 1)
     over_supervoxels = [*counted, area, share(true_edge, found_edge), truth.ceiling]
     over_voxels = [share(found, bone), share(bone, found), dice(found, bone)]
-    spacing = result.spacing
-    surfaces = [surface_dice(found, bone, spacing, TOLERANCE_MM), hausdorff95(found, bone, spacing)]
-    return Scores._make(over_supervoxels + over_voxels + surfaces)
+    surfaces = surface_measures(found, bone, result.spacing, TOLERANCE_MM)
+    return Scores._make([*over_supervoxels, *over_voxels, *surfaces])
 
 
 def share(mask: np.ndarray, inside: np.ndarray) -> float:

@@ -9,8 +9,9 @@ from ctcrf.bone.parsing import Graph, Parse, Survey
 from ctcrf.bone.regions import Regions
 from ctcrf.datasets import Case
 from ctcrf.errors import InputError
-from ctcrf.grid import canonical, resize
+from ctcrf.grid import resize
 from ctcrf.hounsfield import prepare_ct
+from ctcrf.orientation import canonical
 from ctcrf.structures import BONE, MARROW
 from ctcrf.volume import Image, Volume, as_volume
 

@@ -6,12 +6,11 @@ import numpy as np
 
 from ctcrf.bone.training.examples import UNKNOWN
 from ctcrf.bone.training.references import teacher_probability
-from ctcrf.bone.training.rules import large_pieces
-from ctcrf.bone.working import grow
 from ctcrf.errors import InputError
-from ctcrf.grid import canonical
 from ctcrf.io.scans import read_volume
+from ctcrf.masks import grow, large_pieces
 from ctcrf.network.runtime import Network
+from ctcrf.orientation import canonical
 from ctcrf.volume import Volume
 
 FOLDS = (

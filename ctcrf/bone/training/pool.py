@@ -8,9 +8,10 @@ import numpy as np
 from ctcrf.bone.evidence import network_input
 from ctcrf.bone.training.augment import Patch, augment
 from ctcrf.bone.training.examples import working_labels
-from ctcrf.bone.working import grow, network_grid
+from ctcrf.bone.working import network_grid
 from ctcrf.files import replacing
 from ctcrf.hounsfield import AIR_HU
+from ctcrf.masks import grow
 from ctcrf.network.patches import cut_patch, random_frame
 from ctcrf.volume import Volume
 

@@ -10,12 +10,14 @@ from scipy.special import expit
 
 from ctcrf.bone.evidence import find_evidence
 from ctcrf.bone.training.examples import UNKNOWN
-from ctcrf.bone.training.rules import certain_labels, large_pieces
-from ctcrf.bone.working import body_mask, enclosed, grow, network_grid
+from ctcrf.bone.training.rules import certain_labels
+from ctcrf.bone.working import body_mask, network_grid
+from ctcrf.boxes import Box
 from ctcrf.grid import resample, resize
 from ctcrf.hounsfield import AIR_HU
+from ctcrf.masks import enclosed, grow, large_pieces
 from ctcrf.network.runtime import Network
-from ctcrf.volume import Box, Volume
+from ctcrf.volume import Volume
 
 _FINE_MM = (1.6, 1.6, 2.0)
 _BONE_ABOVE = 0.4

@@ -4,8 +4,9 @@ import numpy as np
 from scipy import ndimage
 
 from ctcrf.bone.training.examples import UNKNOWN
-from ctcrf.bone.working import IN_PLANE, body_mask, enclosed
+from ctcrf.bone.working import body_mask
 from ctcrf.grid import resize_labels
+from ctcrf.masks import IN_PLANE, enclosed, large_pieces
 from ctcrf.volume import Volume
 
 
@@ -27,9 +28,3 @@ def certain_labels(ct: Volume, cortex_hu: float) -> np.ndarray:
     labels = np.where(surrounded & (hu > -200), UNKNOWN, 0).astype(np.uint8)
     labels[cortex | fatty[holes]] = 1
     return labels
-
-
-def large_pieces(mask: np.ndarray, voxels: float) -> np.ndarray:
-    """Keep the connected pieces of at least so many voxels."""
-    pieces, _ = ndimage.label(mask)
-    return mask & (np.bincount(pieces.ravel()) >= voxels)[pieces]

@@ -6,9 +6,10 @@ import numpy as np
 from scipy import ndimage
 
 from ctcrf.bone.training.textures import blend, ramp, texture
+from ctcrf.boxes import bounding_box
 from ctcrf.grid import resample, resize, resize_labels
 from ctcrf.hounsfield import AIR_HU
-from ctcrf.volume import Volume, bounding_box
+from ctcrf.volume import Volume
 
 _STEP_MM = 1.5
 

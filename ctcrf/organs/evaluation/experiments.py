@@ -30,6 +30,7 @@ from ctcrf.organs.session import segment_organs
 from ctcrf.organs.training.fitting import Labelled, load_canonical
 from ctcrf.organs.training.folds import FOLDS
 from ctcrf.organs.window import CLASSES
+from ctcrf.placing import carry
 from ctcrf.progress import Progress, silent
 
 Counts = dict[str, list[np.ndarray]]
@@ -162,9 +163,7 @@ def _default_results(case: Labelled, model: OrganModel, pair: np.ndarray) -> tup
     grid = alignment.aligned_grid(alignment.find_landmarks(ct, truth))
     centres = ct.to_index(grid.to_world([[k, *np.array(grid.shape[1:]) / 2] for k in pair]))
     drawn = copy_slices(truth, np.rint(centres[:, 0]).astype(int).clip(0, len(labels) - 1))
-    alone, guided = (
-        alignment.carry(segment_organs(ct, slices=slices, model=model), grid) for slices in (None, drawn)
-    )
+    alone, guided = (carry(segment_organs(ct, slices=slices, model=model), grid) for slices in (None, drawn))
     return alone, guided
 
 

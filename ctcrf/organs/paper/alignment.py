@@ -4,11 +4,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
+from ctcrf.boxes import CORNERS, bounding_box
 from ctcrf.errors import InputError
 from ctcrf.grid import resample
+from ctcrf.hounsfield import in_hounsfield
 from ctcrf.organs.methods import LANDMARKS
 from ctcrf.organs.window import RIGHT_KIDNEY
-from ctcrf.volume import Volume, bounding_box
+from ctcrf.placing import carry
+from ctcrf.volume import Volume
 
 SHAPE = (75, 200, 150)
 """Half of the paper's 150 slices of 400 rows and 300 columns."""
@@ -42,7 +45,9 @@ def find_landmarks(ct: Volume, organs: Volume) -> np.ndarray:
     kidney = bounding_box(organs.array == RIGHT_KIDNEY)
     centre = ct.to_index(organs.to_world([kidney[0].stop - 1 if kidney else middle[0], *middle[1:]]))
     k, row, column = np.clip(np.rint(centre), 0, np.array(ct.shape) - 1).astype(int)
-    smoothed = ndimage.gaussian_filter(np.clip(ct.array[k], -125, 100).astype("f4"), 2 / ct.spacing[1::-1])
+    smoothed = ndimage.gaussian_filter(
+        in_hounsfield(ct.array[k]).clip(-125, 100).astype("f4"), 2 / ct.spacing[1::-1]
+    )
     pieces, _ = ndimage.label(smoothed > -55)
     trunk = [box for box in ndimage.find_objects(pieces) if _spans(box, row, column, ct)]
     low = np.min([[side.start for side in box] for box in trunk] or [[0, 0]], axis=0)
@@ -74,19 +79,13 @@ def aligned_grid(landmarks: np.ndarray) -> Volume:
 
 def align(ct: Volume, grid: Volume, range_hu: tuple[float, float]) -> np.ndarray:
     """Interpolate a scan linearly onto the working grid, within an intensity range."""
-    corners = ct.to_index(grid.to_world(np.indices((2, 2, 2)).reshape(3, -1).T * grid.shape))
+    corners = ct.to_index(grid.to_world(CORNERS * grid.shape))
     low, high = np.maximum(corners.min(0) - 3, 0).astype(int), (corners.max(0) + 3).astype(int)
     if (low >= np.minimum(high, ct.shape)).any():
         raise InputError("The landmarks lie outside the scan. Give them in LPS millimetres.")
     part = ct.crop(tuple(map(slice, low, high)))
-    part = part.with_array(np.clip(part.array, *np.array(range_hu, part.array.dtype)))
-    return carry(resample(part, np.maximum(part.spacing, grid.spacing.min())), grid, 1, range_hu[0])
-
-
-def carry(volume: Volume, grid: Volume, order: int = 0, outside: float = 0) -> np.ndarray:
-    """Sample a volume on another grid: the nearest voxel, or with `order` 1 linearly."""
-    matrix = (np.linalg.inv(volume.affine) @ grid.affine)[np.ix_([2, 1, 0], [2, 1, 0, 3])]
-    mode = "grid-constant"
-    return ndimage.affine_transform(
-        volume.array, matrix, output_shape=grid.shape, order=order, mode=mode, cval=outside
+    limits = np.array(range_hu, np.int16)
+    coarse = resample(
+        part, np.maximum(part.spacing, grid.spacing.min()), lambda slices: in_hounsfield(slices).clip(*limits)
     )
+    return carry(coarse, grid, 1, range_hu[0])

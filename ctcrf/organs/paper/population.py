@@ -14,6 +14,7 @@ from ctcrf.organs.paper.features import Vocabulary
 from ctcrf.organs.paper.learning import Block, Parameters, fit_field, fit_histograms, fit_logistic
 from ctcrf.organs.paper.mixture import Mixture, choose_mixture
 from ctcrf.organs.window import CLASSES, HIGH_HU, LOW_HU
+from ctcrf.placing import carry
 from ctcrf.progress import Progress, part, silent
 from ctcrf.volume import Volume
 
@@ -106,7 +107,7 @@ def align_patient(ct: Volume, labels: np.ndarray, range_hu: tuple[float, float])
     """Align a canonical scan and its five organs by the landmarks that those labels imply."""
     organs = ct.with_array(np.where(labels < CLASSES, labels, np.uint8(0)))
     grid = alignment.aligned_grid(alignment.find_landmarks(ct, organs))
-    return alignment.align(ct, grid, range_hu), alignment.carry(organs, grid)
+    return alignment.align(ct, grid, range_hu), carry(organs, grid)
 
 
 def learn_vocabulary(

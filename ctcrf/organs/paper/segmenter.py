@@ -3,6 +3,7 @@
 import numpy as np
 
 from ctcrf.archive import Arrays
+from ctcrf.boxes import CORNERS
 from ctcrf.errors import InputError
 from ctcrf.organs.annotation import Known
 from ctcrf.organs.field import ABSENT
@@ -14,6 +15,7 @@ from ctcrf.organs.paper.mixture import Mixture
 from ctcrf.organs.paper.population import Population
 from ctcrf.organs.prediction import CERTAIN, Prediction
 from ctcrf.organs.window import CLASSES
+from ctcrf.placing import carry
 from ctcrf.progress import Progress, part, silent
 from ctcrf.structures import PAINTED_BACKGROUND
 from ctcrf.volume import Volume
@@ -97,7 +99,7 @@ class PaperSegmenter:
         """Carry labels to the working grid, losing none that falls between its voxels."""
         if not known.any():
             return self.grid.array
-        drawn, voxels = alignment.carry(self.lattice.ct.with_array(known), self.grid), np.argwhere(known)
+        drawn, voxels = carry(self.lattice.ct.with_array(known), self.grid), np.argwhere(known)
         places = np.rint(self.grid.to_index(self.lattice.ct.to_world(voxels))).astype(int)
         inside = ((places >= 0) & (places < drawn.shape)).all(1)
         at = tuple(places[inside].T)
@@ -126,13 +128,11 @@ class PaperSegmenter:
         second = beliefs.argmax(1)
         lead = np.minimum(lead - beliefs[rows, second], CERTAIN)
         numbers = self.grid.with_array(np.arange(1, len(rows) + 1, dtype=np.int32).reshape(self.grid.shape))
-        corners = self.lattice.ct.to_index(
-            self.grid.to_world(np.indices((2, 2, 2)).reshape(3, -1).T * self.grid.shape)
-        )
+        corners = self.lattice.ct.to_index(self.grid.to_world(CORNERS * self.grid.shape))
         low = np.clip(corners.min(0), 0, np.array(known.labels.shape) - 1).astype(int)
         box = self.lattice.grow(
             tuple(map(slice, low.tolist(), corners.max(0).clip(low + 1).astype(int).tolist())), 1
         )
-        at = alignment.carry(numbers, self.lattice.ct.crop(box)) - 1  # -1 lies beyond the working grid.
+        at = carry(numbers, self.lattice.ct.crop(box)) - 1  # -1 lies beyond the working grid.
         labels, rivals = (names[np.append(choice, -1)][at] for choice in (best, second))
         return Prediction(self.lattice, box, labels, rivals, np.append(lead, np.float32(CERTAIN))[at])

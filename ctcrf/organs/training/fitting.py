@@ -7,7 +7,6 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ctcrf.errors import InputError
-from ctcrf.grid import canonical
 from ctcrf.hounsfield import prepare_ct
 from ctcrf.network.runtime import Network
 from ctcrf.organs.default import Weights
@@ -17,6 +16,7 @@ from ctcrf.organs.network import find_organs
 from ctcrf.organs.paper.population import Aligned, PaperSettings, Population, align_patient, fit_population
 from ctcrf.organs.training.weights import Patient, collect_examples, fit_weights
 from ctcrf.organs.window import CLASSES
+from ctcrf.orientation import canonical
 from ctcrf.progress import Progress, part, silent
 from ctcrf.volume import Volume
 

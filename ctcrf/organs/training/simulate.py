@@ -3,9 +3,9 @@
 import numpy as np
 from scipy import ndimage
 
+from ctcrf.boxes import bounding_box
 from ctcrf.organs.annotation import Known
 from ctcrf.structures import PAINTED_BACKGROUND
-from ctcrf.volume import bounding_box
 
 STYLES = (
     ("none", 0), ("even", 5), ("strokes", 2), ("even", 10), ("scattered", 7), ("even", 3),
