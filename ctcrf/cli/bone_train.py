@@ -3,11 +3,10 @@
 import argparse
 from pathlib import Path
 
+import ctcrf
 from ctcrf import io
 from ctcrf.cli import learning, options
-from ctcrf.errors import InputError
-from ctcrf.network import require_training_extra
-from ctcrf.progress import part
+from ctcrf.progress import Progress, part
 
 _HOLD_OUT_EVERY = 5
 _MOST_HELD_OUT = 20
@@ -15,47 +14,19 @@ _MOST_HELD_OUT = 20
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's options."""
-    learning.add_training_options(parser)
-    parser.add_argument(
-        "--model", type=Path, metavar="FILE", help="start from this (default: the shipped one)"
-    )
-    scope = parser.add_mutually_exclusive_group()
-    scope.add_argument("--network", action="store_true", help="go on training the network too; needs PyTorch")
-    scope.add_argument(
-        "--recipe",
-        action="store_true",
-        help="rebuild the shipped model from the project's data; needs PyTorch",
-    )
-    parser.add_argument("--steps", type=options.count, default=3000, help="with --network (default: 3000)")
-    parser.add_argument(
-        "--work",
-        type=Path,
-        metavar="FOLDER",
-        help="for checkpoints; run again to resume (default: MODEL.work)",
-    )
+    learning.add_training_options(parser, "go on training the network too")
 
 
 def run(args: argparse.Namespace) -> None:
     """Train, save, and print the accuracy on patients left out."""
-    if args.network or args.recipe:
-        require_training_extra()
-        args.work = args.work or Path(f"{args.output}.work")
-    (_rebuild if args.recipe else _retrain)(args)
-    print(f"Saved {args.output}.")
-    if args.network or args.recipe:
-        print(f"{args.work} holds checkpoints and copies of the scans. Delete it when you need it no longer.")
+    learning.train(args, _retrain, _rebuild)
 
 
-def _rebuild(args: argparse.Namespace) -> None:
+def _rebuild(data: Path, work: Path, bfloat16: bool, progress: Progress) -> "ctcrf.BoneModel":
     from ctcrf.bone.training.assembly import build_models
     from ctcrf.bone.training.recipe import Recipe
 
-    io.check_outputs([args.output])
-    for name in ("bone", "organs", "skeletons", "unlabelled"):
-        if not (args.folder / name).is_dir():
-            raise InputError(f"{args.folder} is not the project's data folder: it has no {name}/.")
-    with options.progress_bar() as progress:
-        build_models(Recipe(args.folder, args.work, args.bfloat16, progress)).save(args.output)
+    return build_models(Recipe(data, work, bfloat16, progress))
 
 
 def _retrain(args: argparse.Namespace) -> None:

@@ -27,15 +27,19 @@ class NetworkSettings:
     """How to train a new network.
 
     Attributes:
-        steps: For each fold's network. The final one goes on from the first fold's for `final_steps`.
+        steps: For each fold's network. The final one goes on from the first fold's for half as many again.
         bfloat16: About twice as fast on processors that have it, and far slower on others.
         extras: Further scans, mostly without organs, that only the networks see, and only now and then.
     """
 
-    steps: int = 3000
-    final_steps: int = 4500
+    steps: int
     bfloat16: bool = False
     extras: Sequence[Labelled] = field(default=(), repr=False)
+
+    @property
+    def final_steps(self) -> int:
+        """The steps of the network that sees all cases."""
+        return self.steps * 3 // 2
 
 
 def train_organs(

@@ -1,24 +1,21 @@
-"""Rebuilds the shipped model: `python -m ctcrf.organs.training.shipped DATA WORK`.
+"""How the shipped model is made from the project's data folder. Needs the `train` extra."""
 
-DATA is the folder that the model card describes, and WORK takes checkpoints; run it again to resume.
-"""
-
-import argparse
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from ctcrf.cli.options import progress_bar
 from ctcrf.datasets import find_cases
-from ctcrf.grid import canonical
 from ctcrf.io import read_volume
-from ctcrf.organs.model import SHIPPED
+from ctcrf.organs.model import OrganModel
 from ctcrf.organs.training.fitting import Labelled
 from ctcrf.organs.training.folds import NetworkSettings, train_organs
+from ctcrf.orientation import canonical
 from ctcrf.phantom import make_phantom
+from ctcrf.progress import Progress
 from ctcrf.volume import Volume
 
+_STEPS = 3500
 _WITHOUT_ORGANS = [
     *((name, 0, None) for name in ("feet", "neck_angiography")),
     *((f"low_dose_{number:02}", 0, None) for number in (1, 5, 6, 10, 12, 14, 18)),
@@ -51,20 +48,8 @@ class _Generated:
         return phantom.ct, phantom.organs
 
 
-def main() -> None:
-    """Train, and replace the model in the package."""
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("work", type=Path)
-    args = parser.parse_args()
-    extras: list[Labelled] = [_OrganFree(*entry, args.data / "unlabelled") for entry in _WITHOUT_ORGANS]
-    settings = NetworkSettings(bfloat16=True, extras=[*extras, _Generated(1), _Generated(2)])
-    with progress_bar() as progress:
-        model = train_organs(
-            find_cases(args.data / "organs", "organs"), args.work, settings, progress=progress
-        )
-    model.save(SHIPPED)
-
-
-if __name__ == "__main__":
-    main()
+def build_model(data: Path, work: Path, bfloat16: bool, progress: Progress) -> OrganModel:
+    """Leave each fold's model in the folder `work`, and return the one that has learnt from everything."""
+    extras: list[Labelled] = [_OrganFree(*entry, data / "unlabelled") for entry in _WITHOUT_ORGANS]
+    settings = NetworkSettings(_STEPS, bfloat16, [*extras, _Generated(1), _Generated(2)])
+    return train_organs(find_cases(data / "organs", "organs"), work, settings, progress=progress)
