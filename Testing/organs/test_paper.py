@@ -13,7 +13,7 @@ from ctcrf.organs.evaluation.experiments import choose_slices
 from ctcrf.organs.methods import METHODS
 from ctcrf.organs.paper import alignment, features
 from ctcrf.organs.paper.learning import fit_logistic
-from ctcrf.organs.paper.mixture import Mixture, choose_mixture
+from ctcrf.organs.paper.mixture import Mixture, choose_mixture, monomials
 from ctcrf.organs.paper.population import align_patient
 from ctcrf.organs.protocol import even_slices
 from ctcrf.phantom import make_phantom
@@ -70,7 +70,7 @@ def test_a_weight_counts_as_that_many_points(diagonal):
     covariance = np.cov(repeated.T, bias=True) * (np.eye(3) if diagonal else 1) + 2e-4 * np.eye(3)
     expected = multivariate_normal(repeated.mean(0), covariance).logpdf(points)
     np.testing.assert_allclose(
-        Mixture.fit(points, weights, 1, diagonal=diagonal).log_density(points), expected, atol=1e-4
+        Mixture.fit(points, weights, 1, diagonal=diagonal).log_density(monomials(points)), expected, atol=1e-4
     )
 
 

@@ -16,7 +16,9 @@ GRADIENT_BINS = 45
 ABSENT = -1
 """In place of a given label: the voxel is no part of the field."""
 _SETTLED = 0.01
-_Graph = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+_Width = tuple[int, ...]
+"""As long as a node has choices. A tuple's length is known to the compiler, which then unrolls the loops."""
+_Graph = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, _Width]
 
 
 @dataclass(frozen=True)
@@ -61,27 +63,33 @@ class Field:
 
     def max_product(self, scores: np.ndarray, table: np.ndarray, sweeps: int = 12) -> np.ndarray:
         """Return the (n, K) beliefs of loopy max-product; each row's largest is the node's best choice."""
-        return _max_product(*self._arrays(scores, table), sweeps)
+        return _max_product(*self._graph, _floats(scores), _floats(table), sweeps)
 
     def marginals(self, scores: np.ndarray, table: np.ndarray, sweeps: int = 4) -> np.ndarray:
         """Return (n, K) marginals by variational message passing, which here is the mean-field update."""
-        return _mean_field(*self._arrays(scores, table), softmax(scores).astype(np.float32), sweeps)
+        return _mean_field(*self._graph, _floats(scores), _floats(table), _floats(softmax(scores)), sweeps)
 
     def pair_counts(self, marginals: np.ndarray, labels: int) -> np.ndarray:
         """Return how often each entry of a table is expected to be used, counting from both ends."""
         counts = np.zeros((GRADIENT_BINS, labels, labels))
-        _count(self.choices, self.neighbours, self.bins, self.strength, marginals.astype(np.float32), counts)
+        _count(*self._graph, _floats(marginals), counts)
         return counts + counts[::-1].transpose(0, 2, 1)
 
-    def _arrays(self, scores: np.ndarray, table: np.ndarray) -> _Graph:
-        scores, table = (np.ascontiguousarray(array, np.float32) for array in (scores, table))
-        return self.choices, self.neighbours, self.bins, self.strength, scores, table
+    @property
+    def _graph(self) -> _Graph:
+        return self.choices, self.neighbours, self.bins, self.strength, (0,) * self.choices.shape[1]
+
+
+def _floats(array: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(array, np.float32)
 
 
 def softmax(scores: np.ndarray) -> np.ndarray:
     """Turn each row of scores into probabilities."""
-    odds = np.exp(scores - scores.max(1, keepdims=True))
-    return odds / odds.sum(1, keepdims=True)
+    odds = scores.T.copy()  # NumPy reduces short rows slowly.
+    odds -= odds.max(0)
+    np.exp(odds, out=odds)
+    return (odds / odds.sum(0)).T
 
 
 def ascent_step(observed: np.ndarray, expected: np.ndarray, weights: np.ndarray, ridge: float) -> np.ndarray:
@@ -118,12 +126,13 @@ def _max_product(
     neighbours: np.ndarray,
     bins: np.ndarray,
     strength: np.ndarray,
+    unrolled: _Width,
     scores: np.ndarray,
     table: np.ndarray,
     sweeps: int,
 ) -> np.ndarray:
     """Sweep forwards and backwards, visiting only the nodes whose incoming messages have changed."""
-    count, width = scores.shape
+    count, width = len(scores), len(unrolled)
     beliefs, inbox = scores.copy(), np.zeros((count, 6, width), np.float32)
     for node, way in np.ndindex(count, 6):
         for a in range(width if neighbours[node, way] < -1 else 0):
@@ -159,24 +168,31 @@ def _mean_field(
     neighbours: np.ndarray,
     bins: np.ndarray,
     strength: np.ndarray,
+    unrolled: _Width,
     scores: np.ndarray,
     table: np.ndarray,
     marginals: np.ndarray,
     sweeps: int,
 ) -> np.ndarray:
-    count, width = scores.shape
+    count, width = len(scores), len(unrolled)
     total = np.empty(width, np.float32)
-    for sweep, place in np.ndindex(sweeps, count):
-        node = count - 1 - place if sweep % 2 else place
+    for turn in range(sweeps * count):
+        node = count - 1 - turn % count if turn // count % 2 else turn % count
         for a in range(width):
             total[a] = scores[node, a]
         for way in range(6):
             other, gradient = neighbours[node, way], bins[node, way]
-            for b in range(width if other >= 0 else int(other < -1)):
-                label, weight = (choices[other, b], marginals[other, b]) if other >= 0 else (-2 - other, 1.0)
-                for a in range(width if weight > 1e-5 else 0):
-                    total[a] += strength[way] * weight * table[gradient, choices[node, a], np.uint8(label)]
-        top, norm = total.max(), np.float32(0)
+            for a in range(width if other < -1 else 0):
+                total[a] += strength[way] * table[gradient, choices[node, a], -2 - other]
+            if other < 0:
+                continue
+            for b in range(width):
+                label, weight = choices[np.uint64(other), b], strength[way] * marginals[np.uint64(other), b]
+                for a in range(width):
+                    total[a] += weight * table[gradient, choices[node, a], label]
+        top, norm = total[0], np.float32(0)
+        for a in range(width):
+            top = max(top, total[a])
         for a in range(width):
             total[a] = np.exp(max(total[a] - top, np.float32(-30)))
             norm += total[a]
@@ -191,11 +207,12 @@ def _count(
     neighbours: np.ndarray,
     bins: np.ndarray,
     strength: np.ndarray,
+    unrolled: _Width,
     marginals: np.ndarray,
     counts: np.ndarray,
 ) -> None:
     """Count each edge once."""
-    width = marginals.shape[1]
+    width = len(unrolled)
     for node, way in np.ndindex(neighbours.shape):
         other = neighbours[node, way]
         for b in range(width if other > node else int(other < -1)):

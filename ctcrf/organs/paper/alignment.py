@@ -10,6 +10,7 @@ from ctcrf.grid import resample
 from ctcrf.hounsfield import in_hounsfield
 from ctcrf.organs.methods import LANDMARKS
 from ctcrf.organs.window import RIGHT_KIDNEY
+from ctcrf.parallel import over_slabs
 from ctcrf.placing import carry
 from ctcrf.volume import Volume
 
@@ -88,4 +89,8 @@ def align(ct: Volume, grid: Volume, range_hu: tuple[float, float]) -> np.ndarray
     coarse = resample(
         part, np.maximum(part.spacing, grid.spacing.min()), lambda slices: in_hounsfield(slices).clip(*limits)
     )
-    return carry(coarse, grid, 1, range_hu[0])
+
+    def slab(start: int, stop: int) -> np.ndarray:
+        return carry(coarse, grid.crop(np.s_[start:stop, :, :]), 1, range_hu[0])
+
+    return np.concatenate(over_slabs(slab, grid.shape[0]))

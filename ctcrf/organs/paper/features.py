@@ -15,6 +15,7 @@ CELL, CELLS, ORIENTATIONS = 8, 3, 10
 HOG_STEP = CELL // 2
 """Pixels between the centres of neighbouring HOG blocks."""
 _FLAT_HU = 200.0
+_CACHED_VALUES = 150_000
 
 
 @dataclass(frozen=True)
@@ -46,15 +47,15 @@ class Vocabulary:
 
     def encode(self, hu: np.ndarray, features: str, slices: Iterable[int]) -> dict[str, np.ndarray]:
         """Return each feature's codes (slices, rows, columns) for some slices of an aligned scan."""
-        slices = list(slices)
-        return {f: np.stack(thread_map(lambda k, f=f: self._codes(f, hu[k], k), slices)) for f in features}  # type: ignore[misc]
+        planes = thread_map(lambda k: [self._codes(feature, hu[k], k) for feature in features], slices)
+        return dict(zip(features, np.stack(planes, axis=1), strict=True))
 
     def _codes(self, feature: str, hu: np.ndarray, k: int) -> np.ndarray:
         if feature == "I":
             codes = np.clip((hu - self.range_hu[0]) * (self.bins / self.span_hu), 0, self.bins - 1)
         elif feature == "L":
             gaussians = np.vstack([mixture.coefficients for mixture in self.mixtures.values()])
-            codes = (monomials(positions(k)) @ gaussians.T.astype(np.float32)).argmax(1)
+            codes = _best_columns(monomials(positions(k)), gaussians.T.astype(np.float32))
         elif feature == "A":
             codes = nearest_words(patches(hu).reshape(hu.size, -1), self.patches)
         else:
@@ -98,9 +99,15 @@ def hog(hu: np.ndarray) -> np.ndarray:
 
 def nearest_words(descriptors: np.ndarray, words: np.ndarray) -> np.ndarray:
     """Return the number of the codeword nearest to each row."""
-    closeness = descriptors @ words.T
-    closeness -= np.square(words).sum(1) / 2
-    return closeness.argmax(1)
+    extended = np.ones((len(descriptors), words.shape[1] + 1), np.float32)
+    extended[:, :-1] = descriptors
+    return _best_columns(extended, np.vstack([words.T, -np.square(words).sum(1) / 2]))
+
+
+def _best_columns(rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """Return the largest column in each row of a product, in pieces that fit the processor's cache."""
+    pieces = np.array_split(rows, len(rows) * matrix.shape[1] // _CACHED_VALUES + 1)
+    return np.concatenate([(piece @ matrix).argmax(1) for piece in pieces])
 
 
 def learn_words(samples: dict[int, np.ndarray], sizes: np.ndarray, count: int) -> np.ndarray:

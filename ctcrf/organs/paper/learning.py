@@ -1,16 +1,17 @@
 """The paper's three models, and how each is learnt from blocks of labelled voxels."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
+from ctcrf.boxes import Box
 from ctcrf.organs.field import ABSENT, GRADIENT_BINS, Field, ascent_step, softmax
 from ctcrf.organs.paper.features import Vocabulary, positions
-from ctcrf.organs.paper.mixture import Mixture
-from ctcrf.parallel import thread_map
+from ctcrf.organs.paper.mixture import Mixture, monomials
+from ctcrf.parallel import over_slabs, thread_map
 from ctcrf.progress import Progress, silent
 
 _RIDGE = 1.0
@@ -18,6 +19,7 @@ _TABLE_RIDGE = 5.0
 _STEPS = 20
 _OWN_GAUSSIAN = 3.0
 _NEVER = -50.0
+_STRIP, _OVERLAP = 50, 3
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,16 @@ class Block:
     def field(self, vocabulary: Vocabulary, classes: int) -> Field:
         """Return the lattice over the labelled voxels."""
         return Field.build(self.hu, vocabulary.span_hu, self.voxels, np.arange(classes))
+
+    def strips(self) -> list["Block"]:
+        """Cut into runs of rows, so that several cores can work on one patient."""
+        cuts = [np.s_[:, start : start + _STRIP] for start in range(0, self.hu.shape[1], _STRIP)]
+        return [self.crop(box) for box in cuts]
+
+    def crop(self, box: Box) -> "Block":
+        """Copy a part."""
+        codes = {feature: codes[box].copy() for feature, codes in self.codes.items()}
+        return Block(self.hu[box].copy(), codes, self.classes[box].copy())
 
     def truth(self, classes: int) -> np.ndarray:
         """Return the labelled voxels' classes as one-hot rows."""
@@ -160,23 +172,26 @@ def fit_field(
     fields, truths = [b.field(vocabulary, classes) for b in blocks], [b.truth(classes) for b in blocks]
     designs = [block.design(vocabulary, features) for block in blocks] if features else []
 
-    def counts(marginals: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-        pairs = sum(field.pair_counts(q, classes) for field, q in zip(fields, marginals, strict=True))
-        codes = sum(design.T @ q for design, q in zip([] if frozen else designs, marginals, strict=False))
-        return np.asarray(codes), np.asarray(pairs)
+    def counts(n: int, marginals: np.ndarray) -> tuple[np.ndarray | float, np.ndarray]:
+        return 0.0 if frozen else designs[n].T @ marginals, fields[n].pair_counts(marginals, classes)
 
-    def marginals(n: int) -> np.ndarray:
-        return fields[n].marginals(designs[n] @ unary if features else np.zeros_like(truths[n]), table, 3)
+    def expected(n: int) -> tuple[np.ndarray | float, np.ndarray]:
+        scores = designs[n] @ unary if features else np.zeros_like(truths[n])
+        return counts(n, fields[n].marginals(scores, table, 3))
 
-    seen_codes, seen_pairs = counts(truths)
+    seen_codes, seen_pairs = _totals(map(counts, range(len(blocks)), truths))
     for step in range(_STEPS):
         progress("Learning the field", step / _STEPS)
-        codes, pairs = counts(thread_map(marginals, range(len(blocks))))
+        codes, pairs = _totals(thread_map(expected, range(len(blocks))))
         pace = 0.2 * (1 - step / _STEPS)
         table = table + pace * ascent_step(seen_pairs, pairs, table, _TABLE_RIDGE)
         if not frozen:
             unary = (unary + pace * ascent_step(seen_codes, codes, unary - start.unary, _RIDGE)).astype("f4")
     return Parameters(unary, table.astype(np.float32))
+
+
+def _totals(counts: Iterable[tuple[np.ndarray | float, np.ndarray]]) -> list[np.ndarray]:
+    return [np.sum(column, axis=0) for column in zip(*counts, strict=True)]
 
 
 def fit_on_patient(
@@ -196,7 +211,7 @@ def fit_on_patient(
     if model == "crf-mrf":
         unary = np.where(truth.any(0), fit_histograms(design, truth, vocabulary, features), prior.unary)
         return fit_field(
-            [block], vocabulary, "", Parameters(unary, prior.table), frozen=True, progress=progress
+            block.strips(), vocabulary, "", Parameters(unary, prior.table), frozen=True, progress=progress
         )
     start = Parameters(
         fit_logistic(design, truth, balanced=False, start=last, prior=prior.unary), prior.table
@@ -204,7 +219,7 @@ def fit_on_patient(
     return (
         start
         if model == "logreg"
-        else fit_field([block], vocabulary, features, start, frozen=False, progress=progress)
+        else fit_field(block.strips(), vocabulary, features, start, frozen=False, progress=progress)
     )
 
 
@@ -217,24 +232,37 @@ def unary_scores(
     further: Mapping[int, Mixture] | None = None,
 ) -> np.ndarray:
     """Return (voxels, classes) scores for whole slices. `further` locates the user's classes."""
-    scores = indicators(vocabulary, codes) @ unary
-    planes = scores.reshape(len(slices), -1, unary.shape[1])
+    tables = np.split(unary, np.cumsum([vocabulary.size(feature) for feature in codes])[:-1])
+    scores = np.zeros((len(slices), next(iter(codes.values()))[0].size, unary.shape[1]), np.float32)
     mixtures = {**vocabulary.mixtures, **(further or {})}
 
-    def add_location(n: int) -> None:
-        points = positions(slices[n])
-        for column in range(unary.shape[1]):
-            density = mixtures[column].log_density(points) if column in mixtures else _NEVER
-            planes[n, :, column] += np.maximum(density, _NEVER)
+    def add_up(n: int) -> None:
+        for table, planes in zip(tables, codes.values(), strict=True):
+            scores[n] += table.take(planes[n].ravel(), axis=0)
+        if model == "crf-mrf" and "L" in codes:
+            terms = monomials(positions(slices[n]))
+            for column in range(unary.shape[1]):
+                density = mixtures[column].log_density(terms) if column in mixtures else _NEVER
+                scores[n, :, column] += np.maximum(density, _NEVER)
 
-    if model == "crf-mrf" and "L" in codes:
-        thread_map(add_location, range(len(slices)))
-    return scores
+    thread_map(add_up, range(len(slices)))
+    return scores.reshape(-1, unary.shape[1])
 
 
 def beliefs(hu: np.ndarray, vocabulary: Vocabulary, scores: np.ndarray, table: np.ndarray) -> np.ndarray:
-    """Run loopy max-product over a whole block, and return (voxels, classes) beliefs."""
+    """Run loopy max-product over a block, in overlapping strips, and return (voxels, classes) beliefs."""
     if not table.any():
         return scores
-    field = Field.build(hu, vocabulary.span_hu, np.arange(hu.size), np.arange(scores.shape[1]))
-    return field.max_product(scores, table, 8)
+    classes = scores.shape[1]
+    scores = scores.reshape(*hu.shape, classes)
+    result = np.empty_like(scores)
+
+    def solve(start: int, stop: int) -> None:
+        rows = slice(max(start - _OVERLAP, 0), stop + _OVERLAP)
+        strip = hu[:, rows]
+        field = Field.build(strip, vocabulary.span_hu, np.arange(strip.size), np.arange(classes))
+        found = field.max_product(scores[:, rows].reshape(-1, classes), table, 8).reshape(*strip.shape, -1)
+        result[:, start:stop] = found[:, start - rows.start : stop - rows.start]
+
+    over_slabs(solve, hu.shape[1], step=_STRIP)
+    return result.reshape(-1, classes)

@@ -44,9 +44,9 @@ class Mixture:
         spread = np.vstack([np.eye(3), -np.eye(3)]) * _GUESSED_REACH
         return cls(_coefficients(monomials((points[:, None] + spread).reshape(-1, 3)).sum(0)[:, None], False))
 
-    def log_density(self, points: np.ndarray) -> np.ndarray:
-        """Return log p(position | class) for (n, 3) points."""
-        parts = self.coefficients.astype(points.dtype) @ monomials(points).T
+    def log_density(self, terms: np.ndarray) -> np.ndarray:
+        """Return log p(position | class) for the `monomials` of some points."""
+        parts = self.coefficients.astype(terms.dtype) @ terms.T
         top = parts.max(0)
         return top + np.log(np.exp(np.maximum(parts - top, -30)).sum(0))
 
@@ -59,7 +59,7 @@ def choose_mixture(
     if len(counts) > 1 and training.any() and validation.any():
         points, weights = _weighted_points(validation)
         fits = (Mixture.fit(*_weighted_points(training), n, diagonal=diagonal) for n in counts)
-        count = counts[int(np.argmax([fit.log_density(points) @ weights for fit in fits]))]
+        count = counts[int(np.argmax([fit.log_density(monomials(points)) @ weights for fit in fits]))]
     return Mixture.fit(*_weighted_points(training + validation), count, diagonal=diagonal)
 
 

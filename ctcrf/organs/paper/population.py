@@ -203,9 +203,4 @@ def _sample_block(scan: Block, rng: np.random.Generator) -> Block:
     )
     centre = np.unravel_index(rng.choice(pool) if len(pool) else rng.integers(scan.hu.size), scan.hu.shape)
     starts = np.clip(np.subtract(centre, np.array(_BLOCK) // 2), 0, np.subtract(scan.hu.shape, _BLOCK))
-    box = tuple(map(slice, starts, starts + _BLOCK))
-    return Block(
-        scan.hu[box].copy(),
-        {f: codes[box].copy() for f, codes in scan.codes.items()},
-        scan.classes[box].copy(),
-    )
+    return scan.crop(tuple(map(slice, starts, starts + _BLOCK)))

@@ -15,6 +15,7 @@ from ctcrf.organs.paper.mixture import Mixture
 from ctcrf.organs.paper.population import Population
 from ctcrf.organs.prediction import CERTAIN, Prediction
 from ctcrf.organs.window import CLASSES
+from ctcrf.parallel import over_slabs
 from ctcrf.placing import carry
 from ctcrf.progress import Progress, part, silent
 from ctcrf.structures import PAINTED_BACKGROUND
@@ -93,7 +94,7 @@ class PaperSegmenter:
         )
         fixed = np.flatnonzero(drawn)
         scores[fixed, classes.take(fixed)] += _CONSTRAINT
-        return self._on_lattice(learning.beliefs(self.hu, self.vocabulary, scores, parameters.table), known)
+        return self._on_lattice(learning.beliefs(self.hu, self.vocabulary, scores, parameters.table))
 
     def _aligned(self, known: np.ndarray) -> np.ndarray:
         """Carry labels to the working grid, losing none that falls between its voxels."""
@@ -120,19 +121,23 @@ class PaperSegmenter:
             self.model, self.features, block, self.vocabulary, prior, last, progress
         )
 
-    def _on_lattice(self, beliefs: np.ndarray, known: Known) -> Prediction:
-        rows, names = np.arange(len(beliefs)), np.array([*self.labels, 0], np.uint8)
-        best = beliefs.argmax(1)
-        lead = beliefs[rows, best]
-        beliefs[rows, best] = -np.inf
-        second = beliefs.argmax(1)
-        lead = np.minimum(lead - beliefs[rows, second], CERTAIN)
-        numbers = self.grid.with_array(np.arange(1, len(rows) + 1, dtype=np.int32).reshape(self.grid.shape))
-        corners = self.lattice.ct.to_index(self.grid.to_world(CORNERS * self.grid.shape))
-        low = np.clip(corners.min(0), 0, np.array(known.labels.shape) - 1).astype(int)
-        box = self.lattice.grow(
-            tuple(map(slice, low.tolist(), corners.max(0).clip(low + 1).astype(int).tolist())), 1
-        )
-        at = carry(numbers, self.lattice.ct.crop(box)) - 1  # -1 lies beyond the working grid.
-        labels, rivals = (names[np.append(choice, -1)][at] for choice in (best, second))
-        return Prediction(self.lattice, box, labels, rivals, np.append(lead, np.float32(CERTAIN))[at])
+    def _on_lattice(self, beliefs: np.ndarray) -> Prediction:
+        ct, names = self.lattice.ct, np.array(self.labels, np.uint8)
+        corners = ct.to_index(self.grid.to_world(CORNERS * self.grid.shape))
+        low = np.clip(corners.min(0), 0, np.array(ct.shape) - 1).astype(int)
+        box = tuple(map(slice, low.tolist(), corners.max(0).clip(low + 1).astype(int).tolist()))
+        result = Prediction.empty(self.lattice, self.lattice.grow(box, 1))
+        numbers = self.grid.with_array(np.arange(len(beliefs), dtype=np.int32).reshape(self.grid.shape))
+
+        def rank(start: int, stop: int) -> None:
+            at = carry(numbers, ct.crop(result.box).crop(np.s_[start:stop, :, :]), outside=-1)
+            inside = at >= 0
+            scores, rows = beliefs.take(at[inside], axis=0), np.arange(np.count_nonzero(inside))
+            best = scores.argmax(1)
+            top, scores[rows, best] = scores[rows, best], -np.inf
+            second = scores.argmax(1)
+            result.labels[start:stop][inside], result.rivals[start:stop][inside] = names[best], names[second]
+            result.lead[start:stop][inside] = np.minimum(top - scores[rows, second], CERTAIN)
+
+        over_slabs(rank, len(result.labels))
+        return result
