@@ -6,7 +6,6 @@ on the caller's thread. In Slicer other threads run only while Python waits, so 
 
 import logging
 import os
-import pickle
 import subprocess
 import tempfile
 import threading
@@ -21,6 +20,7 @@ import numpy as np
 
 from ctcrf.errors import Cancelled, InputError
 from ctcrf.volume import Volume
+from CTCRFSlicer.worker import channel
 
 
 class WorkerError(RuntimeError):
@@ -73,6 +73,7 @@ class _Process:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self.log,
+            pipesize=channel.PIPE_BYTES,
             env={"NUMBA_CACHE_DIR": str(packages / "compiled"), **os.environ},
             creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
         )
@@ -82,13 +83,16 @@ class _Process:
     def exchange(self, job: Job, request: tuple[str, Volume | None, dict[str, Any]]) -> tuple[str, Any]:
         """Send a request, note the progress reports on the job, and return the reply."""
         try:
-            pickle.dump(request, self.requests, protocol=5)
-            self.requests.flush()
-            while (reply := pickle.load(self.replies))[0] == "progress":
-                job.stage, job.fraction = reply[1]
+            channel.send(request, self.requests)
+            parts = []
+            while (reply := channel.receive(self.replies))[0] in ("progress", "part"):
+                if reply[0] == "part":
+                    parts.append(reply[1])
+                else:
+                    job.stage, job.fraction = reply[1]
         except Exception as error:
             return "crashed", error
-        return reply
+        return ("result", parts) if reply[0] == "parts" else reply
 
     def end(self) -> None:
         """Stop at once. Killing reaches only Slicer's launcher; closing the pipe ends the process behind."""

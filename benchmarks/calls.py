@@ -19,6 +19,7 @@ from ctcrf.organs.annotation import labelled_slices
 from ctcrf.structures import BONE_STRUCTURES
 
 Call: TypeAlias = Callable[[], object]
+_MODEL = "model.ctcrf"
 
 
 def prepare(case: Case, scratch: Path) -> Call:
@@ -28,14 +29,14 @@ def prepare(case: Case, scratch: Path) -> Call:
         command = [sys.executable, "-m", "ctcrf", *_arguments(case, scan, scratch)]
         return partial(subprocess.run, command, check=True, stdout=subprocess.DEVNULL)
     if case.interface == "slicer":
-        return _slicer(case, scan)
+        return _slicer(case, scan, scratch)
     jobs: dict[str, Callable[[Case, Scan], Call]] = {
         STOCK: _stock,
         GROW: _grow,
         "read": partial(_read, scratch=scratch),
         "write": partial(_write, scratch=scratch),
-        "bone": _bone,
-        "organs": _organs,
+        "bone": partial(_bone, scratch=scratch),
+        "organs": partial(_organs, scratch=scratch),
         "attenuation": _attenuation,
         "train": _train,
     }
@@ -47,7 +48,7 @@ def _arguments(case: Case, scan: Scan, scratch: Path) -> list[str | Path]:
     if job == "help":
         return ["--help"]
     if job == "train":
-        return ["train", detail, training_folder(detail), "-o", scratch / "model.ctcrf"]
+        return ["train", detail, training_folder(detail), "-o", scratch / _MODEL]
     if job == "attenuation":
         pet = scan.file("pet_uncorrected" if detail else "pet")
         return [job, scan.file("ct"), "--pet", pet, "--pet-state", detail or "corrected", "-o", scratch]
@@ -59,10 +60,10 @@ def _uses_slices(case: Case) -> bool:
     return case.feature.startswith(("organs-", "organs:"))
 
 
-def _slicer(case: Case, scan: Scan) -> Call:
+def _slicer(case: Case, scan: Scan, scratch: Path) -> Call:
     from benchmarks import slicer_cases
 
-    extra: dict[str, Any] = {}
+    extra: dict[str, Any] = {"method": case.variant, "model": str(scratch / _MODEL)}
     if _uses_slices(case):
         extra["slices"] = scan.read("slices")
     if case.feature == "organs-update":
@@ -88,7 +89,7 @@ def _grow(case: Case, scan: Scan) -> Call:
     return partial(grow_from_seeds, scan.ct.crop(box), seeds.crop(box))
 
 
-def _bone(case: Case, scan: Scan) -> Call:
+def _bone(case: Case, scan: Scan, scratch: Path) -> Call:
     if case.family == "bone":
         return partial(ctcrf.segment_bone, scan.ct, method=case.variant)
     session = ctcrf.BoneSession(scan.ct)
@@ -97,18 +98,20 @@ def _bone(case: Case, scan: Scan) -> Call:
     if case.feature == "bone-correct":
         return partial(session.correct, point, bone=False)
     session.correct(point, bone=False)
-    return session.learn
+    return lambda: session.learn().save(scratch / _MODEL)
 
 
-def _organs(case: Case, scan: Scan) -> Call:
+def _organs(case: Case, scan: Scan, scratch: Path) -> Call:
     slices = scan.read("slices") if _uses_slices(case) else None
-    if case.feature != "organs-update":
+    if case.feature not in ("organs-update", "organs-learn"):
         return partial(ctcrf.segment_organs, scan.ct, slices=slices, method=case.variant)
     assert slices
     session, more = ctcrf.OrganSession(scan.ct), scan.read("more_slices")
     before, after = labelled_slices(slices, "axial"), labelled_slices(more, "axial")
     session.set_labels(slices, before)
     session.update()
+    if case.feature == "organs-learn":
+        return lambda: session.learn().save(scratch / _MODEL)
     return lambda: (session.set_labels(more, after), session.update())
 
 

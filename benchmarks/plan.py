@@ -17,9 +17,16 @@ SIZES = {
 INTERFACES = ("peer", "api", "cli", "slicer")
 STOCK, GROW = "stock-supervoxels", "grow-from-seeds"
 
+_LIKE_GROW = ("organs", "organs-slices", "organs-update")
 _BONE_SCANS = "small abdomen petct body large tenfold"
 _READERS = ("dicom-jpeg-ls", "dicom", ".nii.gz", ".nii", ".nrrd", ".mha", ".seg.nrrd", ".dcm")
 _WRITERS = (".nii.gz", ".nrrd", ".mha", ".seg.nrrd", ".dcm", ".rtstruct.dcm", ".stl", ".obj", ".png", "dicom")
+
+
+def _paper(sizes: str, everywhere: bool) -> dict[str, str]:
+    """The interfaces cost the same for all methods of a paper, so one stands for the rest."""
+    return {"api": sizes, **dict.fromkeys(("cli", "slicer"), sizes.split()[-1] * everywhere)}
+
 
 FEATURES: dict[str, dict[str, str]] = {
     "help": {"cli": "small"},
@@ -29,19 +36,22 @@ FEATURES: dict[str, dict[str, str]] = {
         "cli": _BONE_SCANS,
         "slicer": "small abdomen large",
     },
-    **{f"bone:{name}": {"api": "abdomen", "cli": ""} for name in BONE_METHODS if name != "default"},
-    "bone-correct": {"api": "abdomen large", "slicer": "abdomen"},
-    "bone-learn": {"api": "abdomen"},
+    **{f"bone:{name}": _paper("small abdomen", name == "full") for name in BONE_METHODS if name != "default"},
+    "bone-correct": dict.fromkeys(("api", "slicer"), "abdomen large"),
+    "bone-learn": dict.fromkeys(("api", "slicer"), "abdomen"),
     GROW: {"peer": "small windowed"},
-    "organs": {"api": "small windowed body large tenfold", "cli": "windowed large", "slicer": "windowed"},
-    "organs-slices": dict.fromkeys(("api", "cli", "slicer"), "small windowed large"),
-    "organs-update": {"api": "small windowed large", "slicer": "windowed"},
-    **{
-        f"organs:{name}": {"api": "windowed" * name.endswith("ILAH"), "cli": ""}
-        for name in ORGAN_METHODS
-        if name != "default"
+    "organs": {
+        "api": "small windowed body large tenfold",
+        "cli": "windowed large",
+        "slicer": "windowed large",
     },
-    "attenuation": {"api": "small petct", "cli": "petct large", "slicer": "petct"},
+    "organs-slices": dict.fromkeys(("api", "cli", "slicer"), "small windowed large"),
+    "organs-update": {"api": "small windowed large", "slicer": "windowed large"},
+    "organs-learn": dict.fromkeys(("api", "slicer"), "windowed"),
+    **{
+        f"organs:{name}": _paper("windowed", name == "crf-ILH") for name in ORGAN_METHODS if name != "default"
+    },
+    "attenuation": {"api": "small petct large", "cli": "petct large", "slicer": "petct large"},
     "attenuation-uncorrected": {"api": "", "cli": "petct"},
     "train-bone": {"api": "", "cli": "small"},
     "train-organs": {"api": "", "cli": "small"},
@@ -73,7 +83,7 @@ class Case(NamedTuple):
         """What users run today for the same purpose."""
         if self.family == "bone":
             return Case(STOCK, "peer", self.size)
-        return Case(GROW, "peer", self.size) if self.family.startswith("organs") else None
+        return Case(GROW, "peer", self.size) if self.family in _LIKE_GROW else None
 
 
 def select(features: list[str], interfaces: list[str], sizes: list[str], everything: bool) -> list[Case]:

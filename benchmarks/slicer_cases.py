@@ -63,7 +63,7 @@ def _add_volume(volume: Volume) -> Any:
 
 def _bone(feature: str, volume: Any, extra: dict[str, Any]) -> Callable[[], Any]:
     from BoneSegCRFLib.attenuation import AttenuationOptions
-    from BoneSegCRFLib.logic import BoneSegCRFLogic
+    from BoneSegCRFLib.logic import BoneSegCRFLogic, Options
 
     from CTCRFSlicer import segments
     from CTCRFSlicer.worker.messages import Layer
@@ -73,17 +73,20 @@ def _bone(feature: str, volume: Any, extra: dict[str, Any]) -> Callable[[], Any]
     if feature == "attenuation":
         options = AttenuationOptions(pet=_add_volume(extra["pet"]), petState="corrected")
         return lambda: logic.correctAttenuation(volume, options)
-    if feature == "bone-correct":
+    if feature != "bone":
         (bone,) = segments.readLayers(logic.segment(volume).wait(), volume)
         voxels = np.argwhere(bone.array)
         place = tuple((voxels[len(voxels) // 2] + bone.start).tolist())
         mark = Layer(np.full((1, 1, 1), PAINTED_BACKGROUND, np.uint8), place, {})
         segments.writeLayer(logic.marks(volume), volume, mark)
-    return lambda: logic.segment(volume)
+    if feature == "bone-learn":
+        logic.segment(volume).wait()
+        return lambda: logic.saveModel(volume, extra["model"])
+    return lambda: logic.segment(volume, Options(extra["method"]))
 
 
 def _organs(feature: str, volume: Any, extra: dict[str, Any]) -> Callable[[], Any]:
-    from AbdominalOrganCRFLib.logic import AbdominalOrganCRFLogic
+    from AbdominalOrganCRFLib.logic import AbdominalOrganCRFLogic, Options
 
     from CTCRFSlicer import segments
     from CTCRFSlicer.worker.messages import Layer
@@ -102,4 +105,7 @@ def _organs(feature: str, volume: Any, extra: dict[str, Any]) -> Callable[[], An
     if feature == "organs-update":
         logic.update(volume).wait()
         label(extra["more_slices"])
-    return lambda: logic.update(volume)
+    if feature == "organs-learn":
+        logic.update(volume).wait()
+        return lambda: logic.saveModel(volume, extra["model"])
+    return lambda: logic.update(volume, Options(extra["method"]))

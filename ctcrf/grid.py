@@ -15,10 +15,7 @@ Reader = Callable[[np.ndarray], np.ndarray]
 def resample(volume: Volume, spacing_mm: ArrayLike, read: Reader = np.ascontiguousarray) -> Volume:
     """Cover the same extent with voxels as near as possible to `spacing_mm`, given along (i, j, k)."""
     counts = np.maximum(np.round(volume.shape * (volume.spacing / spacing_mm)[::-1]), 1).astype(int)
-    ratio = (volume.shape / counts)[::-1]
-    step = np.diag([*ratio, 1.0])
-    step[:3, 3] = (ratio - 1) / 2
-    return Volume(resize(volume.array, tuple(counts), read), volume.affine @ step)
+    return volume.scaled(resize(volume.array, tuple(counts), read), volume.shape / counts)
 
 
 def resize(array: np.ndarray, shape: tuple[int, ...], read: Reader = np.ascontiguousarray) -> np.ndarray:

@@ -116,6 +116,12 @@ class Volume:
         affine[:3, 3] = self.to_world(start)
         return Volume(array, affine)
 
+    def scaled(self, array: np.ndarray, factors: np.ndarray) -> Volume:
+        """Put voxels that are `factors` times as large along (k, j, i) at this grid's outer corner."""
+        step = np.diag([*factors[::-1], 1.0])
+        step[:3, 3] = (factors[::-1] - 1) / 2
+        return Volume(array, self.affine @ step)
+
     def same_grid(self, other: Volume) -> bool:
         """Say whether every voxel of the two lies in the same place, to a hundredth of a voxel."""
         corners = CORNERS * self.shape

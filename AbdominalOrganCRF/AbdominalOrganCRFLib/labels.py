@@ -58,7 +58,7 @@ class Labels:
 
     def annotation(self) -> Annotation:
         """Copy everything for the worker."""
-        layers = [layer.copy() for layer in segments.readLayers(self.node, self.volume)]
+        layers = [run for layer in segments.readLayers(self.node, self.volume) for run in layer.runs()]
         return Annotation(self.stamp(), layers, self.slices(), self.structures())
 
     def slices(self) -> list[tuple[str, int]]:

@@ -13,7 +13,7 @@ from ctcrf.structures import BONE, CORTEX_STRUCTURES
 from ctcrf.volume import Volume
 from CTCRFSlicer import companions, segments, tables, views, volumes
 from CTCRFSlicer.volumes import Node
-from CTCRFSlicer.worker.messages import Layer, Maps
+from CTCRFSlicer.worker.messages import Layer, Uptakes
 
 UPTAKE = "uptake"
 _NOTES = "CTCRF.Notes"
@@ -115,12 +115,12 @@ def _lesions(node: Node, ct: Node) -> dict[str, Volume]:
     return lesions
 
 
-def addToScene(result: Maps, ct: Node, pet: Node) -> Corrected:
+def addToScene(result: Uptakes, images: dict[str, Volume], ct: Node, pet: Node) -> Corrected:
     """Put a correction in the scene, in place of the last one for this CT."""
     nodes = {}
     for stem, title in TITLES.items():
-        if stem in result.images:
-            image = result.images[stem]
+        if stem in images:
+            image = images[stem]
             node = nodes[stem] = companions.obtain(ct, title, "vtkMRMLScalarVolumeNode")
             _display(stem, node, image)  # First, or Slicer would scan the voxels for a window of its own.
             volumes.fillVolumeNode(node, image, beside=ct if image.same_grid(volumes.toVolume(ct)) else pet)

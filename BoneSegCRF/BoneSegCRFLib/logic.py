@@ -15,7 +15,7 @@ from CTCRFSlicer import companions, segments, views, volumes
 from CTCRFSlicer.jobs import Job
 from CTCRFSlicer.logic import SegmentingLogic
 from CTCRFSlicer.volumes import Node
-from CTCRFSlicer.worker.messages import BoneSettings, Maps, Marks, Result
+from CTCRFSlicer.worker.messages import BoneSettings, Marks, Result
 
 IS_BONE = Structure(BONE.label, "Marked as bone", (60, 200, 90))
 NOT_BONE = Structure(PAINTED_BACKGROUND, "Marked as not bone", (230, 60, 60))
@@ -82,7 +82,7 @@ class BoneSegCRFLogic(SegmentingLogic):
     def saveModel(self, volume: Node, path: str, options: Options = _DEFAULTS) -> Job:
         """Fold the marks into the model and save it. The job's result is the path."""
         request = self._request(volume, options)
-        if not any(layer.array.any() for layer in request["marks"].layers):
+        if not request["marks"].layers:
             raise InputError("There is nothing to learn yet. Mark some bone, or something that is not bone.")
         return self.submit("bone.learn", volume, lambda _: path, path=path, **request)
 
@@ -110,10 +110,10 @@ class BoneSegCRFLogic(SegmentingLogic):
             raise InputError(f"{mask.GetName()} covers only a region. Segment the whole scan first.")
         bone = attenuation.boneLayers(mask, ct) if mask else None
 
-        def finish(result: Maps) -> attenuation.Corrected:
+        def finish(parts: list[Any]) -> attenuation.Corrected:
             if options.pet and not slicer.mrmlScene.IsNodePresent(options.pet):
                 raise InputError("The PET was deleted meanwhile.")
-            return attenuation.addToScene(result, ct, options.pet)
+            return attenuation.addToScene(parts[0], dict(parts[1:]), ct, options.pet)
 
         return self.submit("bone.attenuation", ct, finish, bone=bone, **request)
 
@@ -124,6 +124,7 @@ class BoneSegCRFLogic(SegmentingLogic):
         marks = Marks([], [])
         if node := companions.find(volume, MARKS):
             labels = {segments.segmentId(each.label): each.label for each in (IS_BONE, NOT_BONE)}
-            layers = [layer.copy() for layer in segments.readLayers(self.marks(volume), volume, labels)]
-            marks = Marks(layers, json.loads(node.GetAttribute(_HISTORY) or "[]"))
+            layers = segments.readLayers(self.marks(volume), volume, labels)
+            runs = [run for layer in layers for run in layer.runs()]
+            marks = Marks(runs, json.loads(node.GetAttribute(_HISTORY) or "[]"))
         return {"settings": settings, "marks": marks}

@@ -1,6 +1,6 @@
 """Tasks of BoneSegCRF."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -14,7 +14,7 @@ from ctcrf.progress import Progress, part, silent
 from ctcrf.structures import BONE, BONE_STRUCTURES, CORTEX_STRUCTURES
 from ctcrf.volume import Volume
 from CTCRFSlicer.worker.marks import strokes
-from CTCRFSlicer.worker.messages import BoneSettings, Layer, Maps, Marks, Result, compose
+from CTCRFSlicer.worker.messages import BoneSettings, Layer, Marks, Result, Uptakes, compose
 from CTCRFSlicer.worker.results import model_version, pack
 
 
@@ -90,8 +90,8 @@ def attenuation(
     folder: str,
     dicom: bool,
     **options: Any,
-) -> Maps:
-    """Run `correct_attenuation`, and save what it makes if a folder is given."""
+) -> Iterator[Uptakes | tuple[str, Volume]]:
+    """Run `correct_attenuation`, saving to any folder. Yield its table, then each (file stem, image)."""
     from ctcrf.pet.correction import correct_attenuation
 
     mask = None if bone is None else state.scan.with_array(compose(bone, whole(state.scan.shape)))
@@ -103,20 +103,17 @@ def attenuation(
         from ctcrf.pet.derived import write_derived_ct
 
         write_derived_ct(options["ct_files"], result, Path(folder, "ct_uniform_bone_dicom"))
-    images = {stem: result.images[stem] for stem in result.images if stem != "bone"}
-    return Maps(images, [SimpleNamespace(**row._asdict()) for row in result.table], list(result.notes))
+    yield Uptakes([SimpleNamespace(**row._asdict()) for row in result.table], list(result.notes))
+    yield from ((stem, result.images[stem]) for stem in result.images if stem != "bone")
 
 
 def rehearse(state: SimpleNamespace, phantom: Phantom, everything: bool) -> None:
     """Run the tasks on the phantom."""
-    marks = Marks(
-        [Layer(np.ones((1, 1, 1), np.uint8), tuple(np.argwhere(phantom.bone.array)[0]), {1: BONE.label})], []
-    )
+    voxel = tuple(np.argwhere(phantom.bone.array)[0])
+    marks = Marks([Layer(np.ones((1, 1, 1), np.uint8), voxel, {1: BONE.label})], [])
     segment(state, silent, settings=BoneSettings(cortex=everything), marks=marks)
     if everything:
         evidence(state, silent, settings=BoneSettings(), marks=marks, kind="probability")
         segment(state, silent, settings=BoneSettings(method="full"), marks=Marks([], []))
         pet = phantom.ct.with_array((phantom.ct.array > -500).astype(np.float32))
-        attenuation(
-            state, silent, bone=None, lesions={}, folder="", dicom=False, pet=pet, pet_state="corrected"
-        )
+        list(ctcrf.correct_attenuation(state.scan, pet, pet_state="corrected").images.values())

@@ -6,11 +6,13 @@ the disk. The process ends as soon as its input closes, even in the middle of a 
 
 import faulthandler
 import os
-import pickle
 import queue
 import sys
 import threading
 import traceback
+from collections import deque
+from collections.abc import Callable, Generator
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
@@ -25,10 +27,10 @@ def _private_channels() -> tuple[IO[bytes], IO[bytes]]:
     return requests, replies
 
 
-def _listen(requests: IO[bytes], inbox: "queue.SimpleQueue[Any]") -> None:
+def _listen(receive: Callable[[], Any], inbox: "queue.SimpleQueue[Any]") -> None:
     try:
         while True:
-            inbox.put(pickle.load(requests))
+            inbox.put(receive())
     except EOFError:
         os._exit(0)
     except BaseException:
@@ -40,18 +42,26 @@ def serve() -> None:
     """Run tasks one by one. A task is `function(state, progress, **arguments)` in a module of this package.
 
     `state` holds the scan and what tasks have computed from it. A request that brings a scan resets it.
+    A task may yield its result in parts, which Slicer gets as one list.
     """
     from ctcrf.errors import InputError
+    from CTCRFSlicer.worker import channel
 
     requests, replies = _private_channels()
     inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=(requests, inbox), daemon=True).start()
+    threading.Thread(target=_listen, args=(partial(channel.receive, requests), inbox), daemon=True).start()
     replying = threading.Lock()
 
     def reply(kind: str, content: Any) -> None:
         with replying:
-            pickle.dump((kind, content), replies, protocol=5)
-            replies.flush()
+            channel.send((kind, content), replies)
+
+    def answer(result: Any) -> None:
+        if isinstance(result, Generator):
+            deque(map(partial(reply, "part"), result), maxlen=0)  # Holds no part while the next is made.
+            reply("parts", None)
+        else:
+            reply("result", result)
 
     state = SimpleNamespace()
     while True:
@@ -61,7 +71,7 @@ def serve() -> None:
         module, _, name = task.rpartition(".")
         try:
             function = getattr(import_module(f"CTCRFSlicer.worker.{module}"), name)
-            reply("result", function(state, lambda *report: reply("progress", report), **arguments))
+            answer(function(state, lambda *report: reply("progress", report), **arguments))
         except InputError as error:
             reply("refused", str(error))
         except MemoryError:

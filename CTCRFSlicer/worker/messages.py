@@ -1,14 +1,14 @@
 """What passes between Slicer and the worker, besides `Volume` and plain values. Needs only numpy."""
 
 import zlib
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ctcrf.boxes import Box, bounding_box
+from ctcrf.boxes import Box, bounding_box, filled_planes
 from ctcrf.measure import Measurement
 from ctcrf.structures import Structure
 from ctcrf.volume import Volume
@@ -44,6 +44,14 @@ class Layer:
         """Detach from memory that the user may paint in."""
         return Layer(self.array.copy(), self.start, self.labels)
 
+    def runs(self) -> list["Layer"]:
+        """Copy each run of planes that hold anything. A few slices far apart then take little memory."""
+        planes = filled_planes(self.array)
+        runs = np.split(planes, np.flatnonzero(np.diff(planes) > 1) + 1) if len(planes) else []
+        k, *others = self.start
+        blocks = (Layer(self.array[r[0] : r[-1] + 1], (k + int(r[0]), *others), self.labels) for r in runs)
+        return [block.trimmed().copy() for block in blocks]
+
 
 def compose(layers: Iterable[Layer], box: Box) -> np.ndarray:
     """Return the uint8 labels in a block of the scan. Where layers overlap, the later one wins."""
@@ -63,14 +71,14 @@ def compose(layers: Iterable[Layer], box: Box) -> np.ndarray:
     return labels
 
 
-def fingerprint(layers: Iterable[Layer]) -> str:
+def fingerprint(layers: Iterable[Layer], crc32: Callable[[Any], int] = zlib.crc32) -> str:
     """Sum up the voxels, in a way that cropping and saving do not change."""
     blocks = [layer.trimmed() for layer in layers]
     return str(
         [
-            (*block.start, *block.array.shape, zlib.crc32(np.ascontiguousarray(block.array, np.uint8).data))
+            (*block.start, *block.array.shape, crc32(np.ascontiguousarray(block.array, np.uint8).data))
             for block in blocks
-            if block.array.any()
+            if block.array[0].any()
         ]
     )
 
@@ -127,9 +135,8 @@ class Round(NamedTuple):
     next_slice: int | None
 
 
-class Maps(NamedTuple):
-    """An attenuation correction: images by file stem, the fields of each `Uptake`, and notes."""
+class Uptakes(NamedTuple):
+    """The fields of each `Uptake` of an attenuation correction, and its notes."""
 
-    images: dict[str, Volume]
     table: list[SimpleNamespace]
     notes: list[str]

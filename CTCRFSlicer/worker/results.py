@@ -1,8 +1,11 @@
 """Work on a finished label map that would hold up Slicer's window: cropping and measuring."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
+
+from isal import isal_zlib
 
 from ctcrf.measure import measure
 from ctcrf.progress import Progress
@@ -27,7 +30,13 @@ def pack(
     start: tuple[int, ...] = (0, 0, 0),
 ) -> Result:
     """Prepare labels for the scene. `ct` begins at `start` in the scan."""
-    measurements = measure(ct, labels, structures)
+
+    def crop() -> tuple[Layer, str]:
+        layer = Layer(labels.array, start, {}).trimmed().copy()
+        return layer, fingerprint([layer], isal_zlib.crc32)
+
+    with ThreadPoolExecutor(1) as beside:
+        cropped = beside.submit(crop)
+        measurements = measure(ct, labels, structures)
     present = [each for each, row in zip(structures, measurements, strict=True) if row.volume_ml > 0]
-    layer = Layer(labels.array, start, {each.label: each.label for each in present}).trimmed().copy()
-    return Result(layer, fingerprint([layer]), present, measurements)
+    return Result(*cropped.result(), present, measurements)

@@ -34,9 +34,7 @@ class Lattice:
             _average(slices, self.factors, hu[start:stop])
 
         over_slabs(average, len(hu), step=4)
-        step = np.diag([*self.factors[::-1], 1.0])
-        step[:3, 3] = (self.factors[::-1] - 1) / 2
-        self.ct = Volume(hu, ct.affine @ step)
+        self.ct = ct.scaled(hu, self.factors)
 
     def grow(self, box: Box, margin_mm: float) -> Box:
         """Widen a box, as far as the lattice goes."""

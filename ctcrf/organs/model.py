@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -61,9 +61,8 @@ class OrganModel:
 
         return segment_organs(image, model=self, progress=progress)
 
-    @cached_property
     def network(self) -> Network:
-        """The network, ready to run."""
+        """Return the network, ready to run."""
         return Network(self.onnx)
 
     def to_arrays(self) -> Arrays:

@@ -6,8 +6,8 @@ from itertools import pairwise
 import numpy as np
 from scipy import ndimage
 
-from ctcrf.boxes import Box, bounding_box
-from ctcrf.grid import resize, resize_labels
+from ctcrf.boxes import Box, bounding_box, union, whole, within
+from ctcrf.grid import resize
 from ctcrf.network.runtime import MOST_CALLS, Network
 from ctcrf.organs.filters import geodesic, interpolate
 from ctcrf.organs.lattice import Lattice
@@ -33,50 +33,48 @@ _LEAST_CUT_ML = np.array([0, 10, 2, 2, 0.3, 3])
 
 @dataclass(frozen=True)
 class OrganMap:
-    """One map per class on a regular grid that covers `box` of a lattice."""
+    """One map per class on the network's grid.
 
-    box: Box
+    Attributes:
+        corner: Where the maps begin, in lattice voxels from the lattice's outer corner.
+        step: Lattice voxels per voxel of the maps.
+    """
+
     values: np.ndarray
+    corner: np.ndarray
+    step: np.ndarray
 
     def sample(self, label: int, box: Box) -> np.ndarray:
-        """Interpolate a class's map over another box, at each lattice voxel."""
-        positions = []
-        for axis, (own, side) in enumerate(zip(self.box, box, strict=True)):
-            centres = np.arange(side.start, side.stop) + 0.5
-            positions.append(
-                (centres - own.start) * self.values.shape[axis + 1] / (own.stop - own.start) - 0.5
-            )
-        return interpolate(self.values[label], positions)
+        """Interpolate a class's map at each voxel of a box of the lattice."""
+        sides = zip(box, self.corner, self.step, strict=True)
+        centres = [(np.arange(s.start, s.stop) + 0.5 - corner) / step - 0.5 for s, corner, step in sides]
+        return interpolate(self.values[label], centres)
 
     def labels(self, lattice: Lattice) -> Volume:
-        """Return the organs with positive log-odds, on this map's box of the lattice."""
-        part = lattice.ct.crop(self.box)
+        """Return the organs with positive log-odds, on this map's grid."""
         labels = np.where(self.values.max(0) > 0, self.values.argmax(0), 0).astype(np.uint8)
-        return part.with_array(resize_labels(labels, part.shape))
+        return lattice.ct.with_block(labels, self.corner).scaled(labels, self.step)
 
     def extent(self, mask: np.ndarray) -> Box | None:
         """Return the lattice box around a mask on this map's grid."""
-        inner = bounding_box(mask)
-        if inner is None:
+        box = bounding_box(mask)
+        if box is None:
             return None
-        scales = [(own.stop - own.start) / size for own, size in zip(self.box, mask.shape, strict=True)]
-        return tuple(
-            slice(own.start + int(side.start * scale), own.start + int(np.ceil(side.stop * scale - 1e-6)))
-            for own, side, scale in zip(self.box, inner, scales, strict=True)
-        )
+        low, high = self.corner + self.step * np.array([(side.start, side.stop) for side in box]).T
+        return tuple(map(slice, (low + 1e-6).astype(int).tolist(), np.ceil(high - 1e-6).astype(int).tolist()))
 
 
 def find_organs(lattice: Lattice, network: Network, progress: Progress = silent) -> OrganMap:
     """Return each organ's log-odds."""
     progress("Finding the organs", 0.0)
-    logits = _look(lattice, network)
-    progress("Finding the organs", 0.8)
-    return _log_odds(logits, _plausible(logits, lattice))
-
-
-def _look(lattice: Lattice, network: Network) -> OrganMap:
-    """Run the network over the body, in overlapping slabs across its longest side."""
     box = body_box(lattice.ct)
+    logits = _look(lattice, network, box)
+    progress("Finding the organs", 0.8)
+    return _log_odds(logits, _plausible(logits, lattice, box))
+
+
+def _look(lattice: Lattice, network: Network, box: Box) -> OrganMap:
+    """Run the network over a box, in overlapping slabs across its longest side."""
     hu = lattice.ct.array[box]
     shape = np.maximum(np.round(hu.shape * lattice.spacing / SPACING_MM), 1).astype(int)
     block = network_input(resize(hu, tuple(shape)))
@@ -96,10 +94,11 @@ def _look(lattice: Lattice, network: Network) -> OrganMap:
 
     edges = np.unique(np.linspace(0, block.shape[axis] // SIDE, count + 1).astype(int)) * SIDE
     thread_map(run, pairwise(edges), MOST_CALLS)
-    return OrganMap(box, logits[:, *map(slice, before, before + shape)])
+    corner = np.array([side.start for side in box])
+    return OrganMap(logits[:, *map(slice, before, before + shape)], corner, hu.shape / shape)
 
 
-def _plausible(logits: OrganMap, lattice: Lattice) -> np.ndarray:
+def _plausible(logits: OrganMap, lattice: Lattice, seen: Box) -> np.ndarray:
     """Label the voxels of one abdomen, keeping of each organ only its main piece and other large ones."""
     labels = np.zeros(logits.values.shape[1:], np.uint8)
 
@@ -109,10 +108,9 @@ def _plausible(logits: OrganMap, lattice: Lattice) -> np.ndarray:
         labels[start:stop][some] = values[:, some].argmax(0)
 
     over_slabs(choose, len(labels))
-    part = lattice.ct.crop(logits.box)
-    _keep_one_abdomen(labels, part.shape[0] * lattice.spacing[0] / len(labels))
-    voxel_ml = part.array.size * part.voxel_ml / labels.size
-    at_ends = [(0, logits.box[0].start == 0), (-1, logits.box[0].stop == lattice.ct.shape[0])]
+    _keep_one_abdomen(labels, logits.step[0] * lattice.spacing[0])
+    voxel_ml = logits.step.prod() * lattice.ct.voxel_ml
+    at_ends = [(0, seen[0].start == 0), (-1, seen[0].stop == lattice.ct.shape[0])]
     ends = [k for k, is_end in at_ends if is_end]
     for label in range(1, CLASSES):
         box = bounding_box(labels == label)
@@ -149,9 +147,12 @@ def _log_odds(logits: OrganMap, labels: np.ndarray) -> OrganMap:
         return np.exp(lead - 3 * SURE * away * away * away)
 
     odds = thread_map(against_background, boxes)
-    total, result = np.ones(labels.shape, np.float32), np.full(logits.values.shape, -SURE, np.float32)
-    for box, own in zip(boxes.values(), odds, strict=True):
-        total[box] += own
-    for (label, box), own in zip(boxes.items(), odds, strict=True):
-        result[label][box] = np.clip(np.log(own / np.maximum(total[box] - own, 1)), -SURE, SURE)
-    return OrganMap(logits.box, result)
+    outer = union(boxes.values()) if boxes else whole((1, 1, 1))
+    total = np.ones(labels[outer].shape, np.float32)
+    result = np.full((CLASSES, *total.shape), -SURE, np.float32)
+    places = [within(box, outer) for box in boxes.values()]
+    for at, own in zip(places, odds, strict=True):
+        total[at] += own
+    for label, at, own in zip(boxes, places, odds, strict=True):
+        result[label][at] = np.clip(np.log(own / np.maximum(total[at] - own, 1)), -SURE, SURE)
+    return OrganMap(result, logits.corner + logits.step * [side.start for side in outer], logits.step)

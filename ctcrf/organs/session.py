@@ -103,7 +103,7 @@ class OrganSession:
         self._segmenter: DefaultSegmenter | PaperSegmenter
         with threadpool_limits(1):
             if is_default or self.landmarks is None:
-                self._organs = find_organs(self._lattice, self.model.network, part(progress, 0.1, 0.9))
+                self._organs = find_organs(self._lattice, self.model.network(), part(progress, 0.1, 0.9))
             if is_default:
                 self._segmenter = DefaultSegmenter(self._lattice, self._organs, self.model.weights)
             else:
@@ -120,7 +120,7 @@ class OrganSession:
 
     @cached_property
     def _organs(self) -> OrganMap:
-        return find_organs(self._lattice, self.model.network)
+        return find_organs(self._lattice, self.model.network())
 
     def set_labels(self, labels: "Image | None", slices: Iterable[Slice] = ()) -> None:
         """Replace all of the user's labels. Zeros in `slices` are background, and elsewhere unknown."""

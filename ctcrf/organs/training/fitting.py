@@ -92,7 +92,7 @@ class Trainer:
 
 def fit_model(start: OrganModel, cases: Sequence[Labelled], progress: Progress = silent) -> OrganModel:
     """Go on training a model, except its network."""
-    trainer = Trainer(cases, [start.network], part(progress, 0, 0.6))
+    trainer = Trainer(cases, [start.network()], part(progress, 0, 0.6))
     weights = trainer.weights(start.weights, range(len(cases)), part(progress, 0.6, 0.7))
     return OrganModel(start.onnx, weights, trainer.population(PaperSettings(), part(progress, 0.7, 1)))
 

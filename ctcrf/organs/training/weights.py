@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -73,7 +73,7 @@ def collect_examples(patient: Patient, number: int, patients: int, progress: Pro
             add_slips(known.labels, truth, patient.lattice.spacing, rng)
         hidden = (rng.random(CLASSES) < _UNSEEN_SHARE) & (style != "none")
         values = np.where(hidden[:, None, None, None], np.float32(-SURE), patient.organs.values)
-        organs = OrganMap(patient.organs.box, values)
+        organs = replace(patient.organs, values=values)
         for label, box in DefaultSegmenter(patient.lattice, organs, untrained()).boxes(known).items():
             if label >= CLASSES or hidden[label]:
                 evidence = Evidence(patient.lattice, organs, label, box)
@@ -106,7 +106,7 @@ def _varied(patient: Patient, rng: np.random.Generator) -> Patient:
     for odds in values[1:]:
         ripple = resize(rng.normal(0, rng.uniform(0, 2.5), np.array(odds.shape) // 8 + 1), odds.shape)
         odds += ripple * (1 - (odds / SURE) ** 2)
-    return Patient(lattice, patient.truth, OrganMap(patient.organs.box, values.clip(-SURE, SURE)))
+    return Patient(lattice, patient.truth, replace(patient.organs, values=values.clip(-SURE, SURE)))
 
 
 def _rows(guidance: Guidance, truth: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
