@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ctcrf.bone.graph_cut import graph_cut
+from ctcrf.boxes import Box, bounding_box
 from ctcrf.grid import axis_taps
 from ctcrf.hounsfield import in_hounsfield
 from ctcrf.parallel import compiled
@@ -50,25 +51,38 @@ def cut_band(
         start: The first slice.
     """
     rows = slice(max(start - _OVERLAP, 0), min(start + SLAB + _OVERLAP, ct.shape[0]))
-    hu = in_hounsfield(ct.array[rows])
-    gain = voxel_gains(hu, rows, ct.shape, working, score, settings)
-    bone = solve_voxels(gain, hu, settings.smoothness * ct.spacing.min() / ct.spacing[::-1])
+    bone = np.zeros(ct.array[rows].shape, bool)
+    if box := _doubtful_box(score, ct.shape, rows):
+        hu = in_hounsfield(ct.array[box])
+        gain = voxel_gains(hu, box, ct.shape, working, score, settings)
+        bone[:, *box[1:]] = solve_voxels(gain, hu, settings.smoothness * ct.spacing.min() / ct.spacing[::-1])
     return bone[start - rows.start :][:SLAB]
+
+
+def _doubtful_box(score: np.ndarray, shape: tuple[int, ...], rows: slice) -> Box | None:
+    """Return the block of the slices `rows` of a CT of `shape` beyond which all is certain background."""
+    sources = axis_taps(len(score), shape[0])[0][rows]
+    box = bounding_box(score[sources.min() : sources.max() + 1] > -_DOUBT, 2)
+    if box is None:
+        return None
+    sides = zip(box[1:], score.shape[1:], shape[1:], strict=True)
+    return rows, *(slice(side.start * new // old, -(-side.stop * new // old)) for side, old, new in sides)
 
 
 def voxel_gains(
     hu: np.ndarray,
-    rows: slice,
+    box: Box,
     shape: tuple[int, ...],
     working: np.ndarray,
     score: np.ndarray,
     settings: BandSettings,
 ) -> np.ndarray:
-    """Return as int8 how much each voxel gains by being bone; `hu` is `rows` of a CT of `shape`."""
-    k, j, i = (axis_taps(old, new) for old, new in zip(score.shape, shape, strict=True))
+    """Return as int8 how much each voxel gains by being bone; `hu` is `box` of a CT of `shape`."""
+    sides = zip(score.shape, shape, box, strict=True)
+    k, j, i = ([taps[side] for taps in axis_taps(old, new)] for old, new, side in sides)
     weights = np.array([settings.detail, settings.brightness, settings.bias], float)
     gain = np.full(hu.shape, -SURE, np.int8)
-    _gains(hu, working, score, k[0][rows], k[1][rows], *j, *i, weights, gain)
+    _gains(hu, working, score, *k, *j, *i, weights, gain)
     return gain
 
 

@@ -71,7 +71,9 @@ def band_merits(ct: Volume, labels: np.ndarray, parse: Parse) -> np.ndarray:
     bone, known = labels[rows] == 1, labels[rows] <= 1
     merits = []
     for band in BANDS:
-        gains = voxel_gains(ct.array[rows], rows, ct.shape, parse.survey.working.array, scores, band)
+        gains = voxel_gains(
+            ct.array[rows], np.s_[rows, :, :], ct.shape, parse.survey.working.array, scores, band
+        )
         found = (gains > 0) & known
         overlap, size, true_size = (np.count_nonzero(mask) for mask in (found & bone, found, bone))
         merits.append((1 + _MISS_WEIGHT) * overlap / (size + _MISS_WEIGHT * true_size + 1))
