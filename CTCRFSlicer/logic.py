@@ -10,7 +10,8 @@ from ctcrf.errors import Cancelled, InputError
 from CTCRFSlicer import companions, requirements, segments, tables, volumes
 from CTCRFSlicer.jobs import Job, Worker
 from CTCRFSlicer.volumes import Node
-from CTCRFSlicer.worker.messages import Result, fingerprint
+from CTCRFSlicer.worker.layers import fingerprint
+from CTCRFSlicer.worker.messages import Result
 
 _FINGERPRINT = "CTCRF.Fingerprint"
 
@@ -71,7 +72,7 @@ class SegmentingLogic(ScriptedLoadableModuleLogic):
                 then()
             return segmentation
 
-        layers = [layer.copy() for layer in segments.readLayers(segmentation, volume)]
+        layers = segments.readLayers(segmentation, volume)  # No copy: after an edit the reply is dropped.
         matrix = volumes.matrixFrom(volume.GetIJKToRASMatrix)
         return self.worker.submit("meshes.surfaces", finish=finish, layers=layers, matrix=matrix)
 

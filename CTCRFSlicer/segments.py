@@ -12,8 +12,8 @@ from vtk.util import numpy_support
 from ctcrf.errors import InputError
 from ctcrf.structures import ORGAN_STRUCTURES, PAINTED_BACKGROUND, Structure
 from CTCRFSlicer.volumes import Node, matrixFrom, shareVoxels
+from CTCRFSlicer.worker.layers import Layer
 from CTCRFSlicer.worker.meshes import Surface
-from CTCRFSlicer.worker.messages import Layer
 
 LABELMAP, SURFACE = "Binary labelmap", "Closed surface"
 _PREFIX, _ADDED = "ctcrf-", "CTCRF.AddedLabels"

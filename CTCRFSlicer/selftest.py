@@ -11,7 +11,7 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModuleTest
 from ctcrf.boxes import whole
 from CTCRFSlicer import samples, segments, volumes
 from CTCRFSlicer.volumes import Node
-from CTCRFSlicer.worker.messages import compose
+from CTCRFSlicer.worker.layers import compose
 
 SPACING_MM = 4
 

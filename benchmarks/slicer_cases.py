@@ -66,7 +66,7 @@ def _bone(feature: str, volume: Any, extra: dict[str, Any]) -> Callable[[], Any]
     from BoneSegCRFLib.logic import BoneSegCRFLogic, Options
 
     from CTCRFSlicer import segments
-    from CTCRFSlicer.worker.messages import Layer
+    from CTCRFSlicer.worker.layers import Layer
 
     logic = BoneSegCRFLogic()
     logic.warmUp().wait()
@@ -89,7 +89,7 @@ def _organs(feature: str, volume: Any, extra: dict[str, Any]) -> Callable[[], An
     from AbdominalOrganCRFLib.logic import AbdominalOrganCRFLogic, Options
 
     from CTCRFSlicer import segments
-    from CTCRFSlicer.worker.messages import Layer
+    from CTCRFSlicer.worker.layers import Layer
 
     logic = AbdominalOrganCRFLogic()
     logic.warmUp().wait()

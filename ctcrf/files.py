@@ -23,3 +23,11 @@ def replacing(path: PathLike) -> Iterator[Path]:
             os.replace(scratch, target)
     except OSError as error:
         raise InputError(f"Cannot write {target}: {error.strerror or error}.") from error
+
+
+def make_folder(folder: PathLike) -> None:
+    """Make a folder and its parents, unless they exist."""
+    try:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot make the folder {folder}: {error.strerror}.") from error

@@ -7,13 +7,14 @@ from typing import Any
 
 def table(header: Sequence[str], rows: Iterable[Sequence[Any]], digits: int = 3) -> str:
     """Lay out a Markdown table whose columns also line up as plain text. NaN becomes a dash."""
-    cells = [[_cell(value, digits) for value in row] for row in (header, *rows)]
+    cells = [[cell(value, digits) for value in row] for row in (header, *rows)]
     widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
     cells.insert(1, ["-" * width for width in widths])
     return "\n".join("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in cells)
 
 
-def _cell(value: str | float, digits: int) -> str:
+def cell(value: str | float, digits: int) -> str:
+    """Format a number, or escape text."""
     if isinstance(value, str):
         return value.replace("|", r"\|")
     return "-" if math.isnan(value) else f"{value:.{digits}f}"

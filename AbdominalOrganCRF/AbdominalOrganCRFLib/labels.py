@@ -11,7 +11,8 @@ from ctcrf.orientation import plane_axis
 from ctcrf.structures import ORGAN_STRUCTURES, PAINTED_BACKGROUND, Structure
 from CTCRFSlicer import companions, segments, volumes
 from CTCRFSlicer.volumes import Node
-from CTCRFSlicer.worker.messages import Annotation, Layer, compose
+from CTCRFSlicer.worker.layers import Layer, compose
+from CTCRFSlicer.worker.messages import Annotation
 
 ROLE = "organ labels"
 BACKGROUND = Structure(PAINTED_BACKGROUND, "Background", (70, 130, 230))

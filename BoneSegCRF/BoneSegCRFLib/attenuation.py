@@ -13,7 +13,8 @@ from ctcrf.structures import BONE, CORTEX_STRUCTURES
 from ctcrf.volume import Volume
 from CTCRFSlicer import companions, segments, tables, views, volumes
 from CTCRFSlicer.volumes import Node
-from CTCRFSlicer.worker.messages import Layer, Uptakes
+from CTCRFSlicer.worker.layers import Layer
+from CTCRFSlicer.worker.messages import Uptakes
 
 UPTAKE = "uptake"
 _NOTES = "CTCRF.Notes"

@@ -15,7 +15,7 @@ from CTCRFSlicer import companions, controls, segments, views, volumes
 from CTCRFSlicer.editor import Editor
 from CTCRFSlicer.panel import Panel, timer
 from CTCRFSlicer.volumes import Node
-from CTCRFSlicer.worker.messages import Layer
+from CTCRFSlicer.worker.layers import Layer
 
 _OVERLAYS = {"": "Nothing", "probability": "Probability of bone", "supervoxels": "Supervoxels"}
 

@@ -9,12 +9,14 @@ import numpy as np
 
 import ctcrf
 from ctcrf.boxes import Box, whole
+from ctcrf.pet.names import DERIVED_FOLDER
 from ctcrf.phantom import Phantom
 from ctcrf.progress import Progress, part, silent
 from ctcrf.structures import BONE, BONE_STRUCTURES, CORTEX_STRUCTURES
 from ctcrf.volume import Volume
+from CTCRFSlicer.worker.layers import Layer, compose
 from CTCRFSlicer.worker.marks import strokes
-from CTCRFSlicer.worker.messages import BoneSettings, Layer, Marks, Result, Uptakes, compose
+from CTCRFSlicer.worker.messages import BoneSettings, Marks, Result, Uptakes
 from CTCRFSlicer.worker.results import model_version, pack
 
 
@@ -102,7 +104,7 @@ def attenuation(
     if dicom:
         from ctcrf.pet.derived import write_derived_ct
 
-        write_derived_ct(options["ct_files"], result, Path(folder, "ct_uniform_bone_dicom"))
+        write_derived_ct(options["ct_files"], result, Path(folder, DERIVED_FOLDER))
     yield Uptakes([SimpleNamespace(**row._asdict()) for row in result.table], list(result.notes))
     yield from ((stem, result.images[stem]) for stem in result.images if stem != "bone")
 

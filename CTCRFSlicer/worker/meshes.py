@@ -10,7 +10,7 @@ from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkPolyData
 from vtkmodules.vtkFiltersCore import vtkTriangleMeshPointNormals
 
 from ctcrf.progress import Progress
-from CTCRFSlicer.worker.messages import Layer
+from CTCRFSlicer.worker.layers import Layer
 
 
 class Surface(NamedTuple):

@@ -10,7 +10,8 @@ from ctcrf.boxes import whole
 from ctcrf.phantom import Phantom
 from ctcrf.progress import Progress, part, silent
 from ctcrf.structures import ORGAN_STRUCTURES, PAINTED_BACKGROUND
-from CTCRFSlicer.worker.messages import Annotation, Layer, OrganSettings, Round, compose
+from CTCRFSlicer.worker.layers import Layer, compose
+from CTCRFSlicer.worker.messages import Annotation, OrganSettings, Round
 from CTCRFSlicer.worker.results import model_version, pack
 
 

@@ -11,7 +11,8 @@ from ctcrf.measure import measure
 from ctcrf.progress import Progress
 from ctcrf.structures import Structure
 from ctcrf.volume import Volume
-from CTCRFSlicer.worker.messages import Layer, Result, fingerprint
+from CTCRFSlicer.worker.layers import Layer, fingerprint
+from CTCRFSlicer.worker.messages import Result
 
 
 def model_version(path: str) -> tuple[str, int]:

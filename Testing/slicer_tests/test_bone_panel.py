@@ -12,8 +12,9 @@ from PySide6 import QtWidgets
 import ctcrf
 from CTCRFSlicer import companions, volumes
 from CTCRFSlicer.selftest import labelsOf, stroke
+from CTCRFSlicer.worker.layers import Layer
 from CTCRFSlicer.worker.marks import strokes
-from CTCRFSlicer.worker.messages import Layer, Marks
+from CTCRFSlicer.worker.messages import Marks
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ import pytest
 from ctcrf.errors import Cancelled, InputError
 from CTCRFSlicer import requirements
 from CTCRFSlicer.jobs import Worker, WorkerError
-from CTCRFSlicer.worker.messages import Layer
+from CTCRFSlicer.worker.layers import Layer
 
 
 @pytest.fixture

@@ -13,8 +13,8 @@ from ctcrf.structures import ORGAN_STRUCTURES
 from ctcrf.volume import Volume
 from CTCRFSlicer import companions, segments, tables, views, volumes
 from CTCRFSlicer.selftest import labelsOf
+from CTCRFSlicer.worker.layers import Layer, compose
 from CTCRFSlicer.worker.meshes import surfaces
-from CTCRFSlicer.worker.messages import Layer, compose
 
 TILT = Rotation.from_euler("xyz", [12, -7, 20], degrees=True).as_matrix()
 

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from ctcrf.batch import results
 from ctcrf.batch.cases import Entry
 from ctcrf.errors import InputError
+from ctcrf.files import make_folder
 from ctcrf.io.formats import is_image
 from ctcrf.io.outputs import check_outputs
 from ctcrf.io.scans import locate
@@ -90,10 +91,7 @@ class Cohort:
         if not self.job.inputs and not any(entry.files for entry in self.entries):
             choose_structures(self.only, self.job.structures)
         self.sweep()
-        try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(f"Cannot make the folder {self.folder}: {error.strerror}.") from error
+        make_folder(self.folder)
         check_outputs([self.summary])
 
     def _task(self, entry: Entry) -> Task:

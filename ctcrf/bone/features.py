@@ -50,9 +50,8 @@ def _intensity(regions: Regions) -> list[np.ndarray]:
 
 def _shape(regions: Regions, offsets_mm: np.ndarray) -> list[np.ndarray]:
     """Eigenvalues enter as their roots, in millimetres, and volume as its logarithm: both span decades."""
-    scatter = np.tile(
-        np.diag(regions.grid.spacing[::-1] ** 2 / 12), (regions.count, 1, 1)
-    )  # One voxel's own.
+    one_voxel = np.diag(regions.grid.spacing[::-1] ** 2 / 12)
+    scatter = np.tile(one_voxel, (regions.count, 1, 1))
     for row, column in zip(*np.tril_indices(3), strict=True):
         scatter[:, row, column] += regions.mean(offsets_mm[row] * offsets_mm[column])
     r3, r2, r1 = np.sqrt(np.linalg.eigvalsh(scatter)).T

@@ -44,11 +44,8 @@ def _select(start: int, stop: int, padded: np.ndarray, rank: int, out: np.ndarra
     """Find each window's value of `rank` bit by bit, a whole slice at a time so that the loops vectorise."""
     height, width = padded.shape[1:]
     length = (height - _SIDE + 1) * width - _SIDE + 1
-    value, trial, below = (
-        np.empty(height * width, np.uint8),
-        np.empty(length, np.uint8),
-        np.empty(length, np.uint8),
-    )
+    value = np.empty(height * width, np.uint8)
+    trial, below = np.empty(length, np.uint8), np.empty(length, np.uint8)
     for k in range(start, stop):
         value[:] = 0
         for bit in range(7, -1, -1):

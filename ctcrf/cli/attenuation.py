@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING
 
 from ctcrf.cli import options
 from ctcrf.errors import InputError
+from ctcrf.pet.names import DERIVED_FOLDER
 from ctcrf.pet.tags import STATES
 from ctcrf.progress import part
 
 if TYPE_CHECKING:
     from ctcrf.pet.result import Attenuation
-
-DERIVED_FOLDER = "ct_uniform_bone_dicom"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

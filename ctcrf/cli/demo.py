@@ -9,7 +9,7 @@ import numpy as np
 import ctcrf
 from ctcrf import io
 from ctcrf.cli import options
-from ctcrf.errors import InputError
+from ctcrf.files import make_folder
 from ctcrf.metrics import dice
 from ctcrf.phantom import make_phantom
 from ctcrf.progress import part
@@ -36,10 +36,7 @@ def run(args: argparse.Namespace) -> None:
         args.output / name
         for name in ("phantom.nii.gz", "phantom-bone.seg.nrrd", "phantom-organs.seg.nrrd", "phantom.png")
     ]
-    try:
-        args.output.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot make the folder {args.output}: {error.strerror}.") from error
+    make_folder(args.output)
     io.check_outputs(paths)
     phantom = make_phantom()
     with options.progress_bar() as progress:

@@ -100,10 +100,9 @@ class DefaultSegmenter:
         field, scores, voxels = open_field(prediction)
         labels = max(self._structures, default=0) + 1
         beliefs = field.max_product(scores, self.weights.table_for(labels))
-        turned = voxels[beliefs[:, 1] > beliefs[:, 0]]
-        prediction.labels.flat[turned], prediction.rivals.flat[turned] = field.choices[
-            beliefs[:, 1] > beliefs[:, 0]
-        ].T[::-1]
+        second = beliefs[:, 1] > beliefs[:, 0]
+        turned = voxels[second]
+        prediction.rivals.flat[turned], prediction.labels.flat[turned] = field.choices[second].T
         prediction.lead.flat[turned] = 0.2
         for structure in self._structures.values():
             _drop_islands(prediction, structure)

@@ -75,11 +75,8 @@ class OrganModel:
         """Undo `to_arrays`."""
         if not all(np.isfinite(array).all() for array in arrays.values()):
             raise ValueError("some weights are not numbers")
-        weights, population = (
-            Weights.from_arrays(under("default", arrays)),
-            Population.from_arrays(under("paper", arrays)),
-        )
-        return cls(arrays["network"], weights, population)
+        weights = Weights.from_arrays(under("default", arrays))
+        return cls(arrays["network"], weights, Population.from_arrays(under("paper", arrays)))
 
 
 @cache

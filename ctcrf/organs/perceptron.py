@@ -10,6 +10,8 @@ from ctcrf.progress import Progress, silent
 
 _HIDDEN = (64, 32)
 _BATCH = 512
+_NOT_DENORMAL = 1e-20
+"""Keeps the moments of idle units from numbers so small that they are slow."""
 
 
 @dataclass(frozen=True)
@@ -58,10 +60,8 @@ class Perceptron:
             gradients = result.gradients(batch[:-2], batch[-2], batch[-1] / mean_weight)
             pace = rate * min((step + 1) / 100, 1 - step / steps)
             for layer, gradient, (mean, square) in zip(result.layers, gradients, moments, strict=True):
-                mean += (
-                    0.1 * (gradient - mean) + 1e-20
-                )  # The constants keep idle units from denormal numbers.
-                square += 0.01 * (gradient**2 - square) + 1e-20
+                mean += 0.1 * (gradient - mean) + _NOT_DENORMAL
+                square += 0.01 * (gradient**2 - square) + _NOT_DENORMAL
                 layer -= pace * (mean / (np.sqrt(square) + 1e-6) + 0.1 * layer)
         return result
 

@@ -13,3 +13,5 @@ TITLES = {
     "pet_corrected_relative_original": "Corrected PET, original CT (relative units)",
 }
 """Title by file stem."""
+DERIVED_FOLDER = "ct_uniform_bone_dicom"
+"""Where the altered CT goes as a DICOM series, beside the images."""

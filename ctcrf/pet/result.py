@@ -5,8 +5,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from ctcrf.errors import InputError
-from ctcrf.files import PathLike, replacing
+from ctcrf.files import PathLike, make_folder, replacing
 from ctcrf.io import check_outputs, write_volume
 from ctcrf.io.tables import write_csv
 from ctcrf.pet.names import TITLES
@@ -80,10 +79,7 @@ class Attenuation:
 
 def replaceable_files(folder: PathLike, keep: Iterable[Path] = ()) -> dict[str, Path]:
     """Create the folder, and return the writable path of each of `FILES` that is not in `keep`."""
-    try:
-        Path(folder).mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot make the folder {folder}: {error.strerror}.") from error
+    make_folder(folder)
     kept = [file for file in keep if file.exists()]
     paths = [Path(folder, name) for name in FILES]
     paths = [path for path in paths if not (path.exists() and any(path.samefile(file) for file in kept))]

@@ -56,4 +56,4 @@ def table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> s
 
 def figures(values: Iterable[float], digits: int) -> list[str]:
     """Format numbers, with a dash for those that do not exist."""
-    return ["-" if np.isnan(value) else f"{value:.{digits}f}" for value in values]
+    return [markdown.cell(value, digits) for value in values]

@@ -67,9 +67,8 @@ class Vocabulary:
 
 def positions(k: int) -> np.ndarray:
     """Return the (n, 3) positions of an aligned slice's voxels in the unit cube."""
-    return ((np.indices((1, *SHAPE[1:])).reshape(3, -1).T + np.array([k + 0.5, 0.5, 0.5])) / SHAPE).astype(
-        "f4"
-    )
+    centres = np.indices((1, *SHAPE[1:])).reshape(3, -1).T + np.array([k + 0.5, 0.5, 0.5])
+    return (centres / SHAPE).astype(np.float32)
 
 
 def patches(hu: np.ndarray) -> np.ndarray:

@@ -131,10 +131,8 @@ def learn_vocabulary(
                 k, j, i = rng.choice(voxels, _DESCRIPTORS * (3 if label == 0 else 1) // count + 1).T
                 block = hogs[k, j // features.HOG_STEP, i // features.HOG_STEP]
                 samples.setdefault(label, []).append(np.hstack([windows[k, j, i].reshape(len(k), -1), block]))
-    sizes, joined = (
-        occupancy.sum((0, 2, 3, 4)),
-        {label: np.vstack(rows) for label, rows in sorted(samples.items())},
-    )
+    sizes = occupancy.sum((0, 2, 3, 4))
+    joined = {label: np.vstack(rows) for label, rows in sorted(samples.items())}
     mixtures = {
         n: choose_mixture(occupancy[0, n], occupancy[1, n], settings.gaussians[n], settings.diagonal)
         for n in joined

@@ -59,14 +59,10 @@ class PaperSegmenter:
 
     @state.setter
     def state(self, arrays: Arrays) -> None:
-        if arrays["unary"].shape == (
-            len(self._prior.unary),
-            len(arrays["labels"]),
-        ):  # Else the model is another.
-            self.labels, self.parameters = (
-                arrays["labels"].tolist(),
-                Parameters(arrays["unary"], arrays["table"]),
-            )
+        same_model = arrays["unary"].shape == (len(self._prior.unary), len(arrays["labels"]))
+        if same_model:
+            self.labels = arrays["labels"].tolist()
+            self.parameters = Parameters(arrays["unary"], arrays["table"])
 
     def update(self, known: Known, progress: Progress = silent) -> Prediction:
         """Retrain on labels on the lattice, and predict."""

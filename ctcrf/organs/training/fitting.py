@@ -18,6 +18,7 @@ from ctcrf.organs.training.weights import Patient, collect_examples, fit_weights
 from ctcrf.organs.window import CLASSES
 from ctcrf.orientation import canonical
 from ctcrf.progress import Progress, part, silent
+from ctcrf.structures import PAINTED_BACKGROUND
 from ctcrf.volume import Volume
 
 _FIELD_PATIENTS = 10
@@ -43,7 +44,7 @@ def load_canonical(case: Labelled) -> tuple[Volume, np.ndarray]:
     except InputError as error:
         raise InputError(f"Case {case.name}: {error}") from error
     array = np.array(canonical(labels).array, np.uint8, order="C")
-    array[array == 255] = 0
+    array[array == PAINTED_BACKGROUND] = 0
     return prepared, array
 
 

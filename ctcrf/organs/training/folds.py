@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ctcrf.errors import InputError
-from ctcrf.files import replacing
+from ctcrf.files import make_folder, replacing
 from ctcrf.network import require_training_extra
 from ctcrf.network.runtime import Network
 from ctcrf.organs.model import OrganModel
@@ -64,11 +64,8 @@ def train_organs(
         if folds < FOLDS:
             raise InputError(f"Training a network needs at least {FOLDS} cases, not {len(cases)}.")
         _check_plan(work, cases, [start.steps, start.final_steps])
-        networks, weights, first = (
-            _train_networks(cases, work, start, part(progress, 0, 0.9)),
-            untrained(),
-            0.9,
-        )
+        weights, first = untrained(), 0.9
+        networks = _train_networks(cases, work, start, part(progress, 0, first))
     progress = part(progress, first, 1)
     trainer = Trainer(cases, [Network(onnx) for onnx in networks[:-1]], part(progress, 0, 0.55))
     population = trainer.population(paper or PaperSettings(), part(progress, 0.55, 0.75))
@@ -106,10 +103,7 @@ def _check_plan(work: Path, cases: Sequence[Labelled], steps: list[int] | None) 
     plan = {"cases": [case.name for case in cases], "steps": steps}
     if (work / _PLAN).exists() and _read_plan(work) != plan:
         raise InputError(f"{work} holds a training on other cases or settings. Choose another --work folder.")
-    try:
-        (work / "scans" if steps else work).mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot make the folder {work}: {error.strerror}.") from error
+    make_folder(work / "scans" if steps else work)
     with replacing(work / _PLAN) as scratch:
         scratch.write_text(json.dumps(plan))
 
