@@ -6,14 +6,16 @@ from scipy.optimize import approx_fprime
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
+from ctcrf import Volume
 from ctcrf.bone.crf import Energy
 from ctcrf.bone.graph_cut import graph_cut
 from ctcrf.bone.lessons import Lessons
-from ctcrf.bone.narrow_band import solve_voxels
+from ctcrf.bone.narrow_band import SLAB, SURE, BandSettings, cut_band, solve_voxels, voxel_gains
 from ctcrf.bone.pairwise import PairSvm, mlpk, split_costs, threshold_tau
 from ctcrf.bone.parsing import Graph
 from ctcrf.bone.pooling import pool
 from ctcrf.bone.sparse_logistic import SparseLogistic, posterior
+from ctcrf.grid import resize
 
 
 @pytest.fixture
@@ -121,6 +123,19 @@ def test_the_narrow_band_gives_the_cut_of_the_whole_lattice(seed):
     whole = graph_cut(gain.ravel().astype(float), np.vstack(pairs), np.concatenate(costs))
     assert (whole != (gain.ravel() > 0)).any()
     assert np.array_equal(solve_voxels(gain, hu, face_costs).ravel(), whole)
+
+
+@pytest.mark.parametrize("shape", [(40, 47, 53), (20, 20, 24), (9, 13, 11)])
+def test_leaving_out_certain_background_changes_no_voxel(shape):
+    rng, settings = np.random.default_rng(0), BandSettings(0.1, 0.1, 10, 9)
+    score = np.full((20, 20, 24), -SURE, np.int8)
+    score[3:15, 6:13, 17:] = rng.integers(-SURE, SURE, (12, 7, 7))
+    ct = Volume.from_array(rng.integers(0, 400, shape).astype(np.int16), 1)
+    working, rows = resize(ct.array, score.shape), np.s_[: SLAB + 2, :, :]
+    gain = voxel_gains(ct.array[rows], rows, shape, working, score, settings)
+    expected = solve_voxels(gain, ct.array[rows], np.full(3, 9.0))[:SLAB]
+    assert expected.any()
+    assert np.array_equal(cut_band(ct, working, score, settings, 0), expected)
 
 
 def test_lessons_add_up_and_stay_local():

@@ -35,6 +35,15 @@ def test_a_simpleitk_image_on_one_thread_gives_the_same_and_stays_unchanged(phan
     assert np.array_equal(phantom.ct.array, before)
 
 
+@pytest.mark.parametrize("dtype", ["i2", "i4", "f4"])
+def test_padding_voxel_type_and_flips_change_nothing(phantom, result, dtype):
+    padded = np.where(phantom.ct.array == -1024, -3024, phantom.ct.array).astype(dtype)
+    flip = np.s_[:, ::-1, ::-1]
+    stored = phantom.ct.crop(flip).with_array(padded[flip].copy())
+    assert stored.array.min() == -3024
+    assert np.array_equal(segment_bone(stored).array[flip], result.array)
+
+
 @pytest.mark.parametrize("method", ["default", "unary-1", "full"])
 @pytest.mark.parametrize("inside_hu", [-1000, 40])
 def test_a_scan_without_bone_gives_an_empty_mask(method, inside_hu):

@@ -175,3 +175,11 @@ def test_the_demonstration_segments_both_and_draws_them(tmp_path, capsys):
     assert len(overlaps) == 6
     assert min(overlaps) > 0.7
     assert Image.open(tmp_path / "demo" / "phantom.png").width > 400
+
+
+@pytest.mark.parametrize("job", ["bone", "organs"])
+def test_a_recipe_needs_the_projects_data(job, cases, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("ctcrf.cli.learning.require_training_extra", lambda: None)
+    assert run("train", job, cases, "--recipe", "-o", tmp_path / "model.ctcrf") == 1
+    assert "not the project's data folder" in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())

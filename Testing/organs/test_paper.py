@@ -10,9 +10,10 @@ from ctcrf import InputError, OrganSession, segment_organs
 from ctcrf.metrics import dice
 from ctcrf.organs.evaluation import tables
 from ctcrf.organs.evaluation.experiments import choose_slices
+from ctcrf.organs.field import Field
 from ctcrf.organs.methods import METHODS
 from ctcrf.organs.paper import alignment, features
-from ctcrf.organs.paper.learning import fit_logistic
+from ctcrf.organs.paper.learning import beliefs, fit_logistic
 from ctcrf.organs.paper.mixture import Mixture, choose_mixture, monomials
 from ctcrf.organs.paper.population import align_patient
 from ctcrf.organs.protocol import even_slices
@@ -143,3 +144,25 @@ def test_the_papers_measures_on_a_known_confusion():
     counts = tables.confusion(np.array([0, 0, 0, 0, 1, 1, 5, 9]), np.array([0, 0, 0, 1, 1, 0, 5, 4]))
     np.testing.assert_allclose(tables.accuracies(counts), [60, 50, np.nan, np.nan, np.nan, 100, 70, 62.5])
     np.testing.assert_allclose(tables.dice_by_organ(counts), [0.5, np.nan, np.nan, np.nan, 1])
+
+
+def test_max_product_in_strips_agrees_with_the_whole_field(model):
+    rng, population = np.random.default_rng(0), model.population
+    hu, table = rng.uniform(0, 60, (4, 120, 20)), population.methods["crf-IL"].table
+    scores = rng.normal(0, 2, (hu.size, 6)).astype(np.float32)
+    field = Field.build(hu, population.vocabulary.span_hu, np.arange(hu.size), np.arange(6))
+    whole = field.max_product(scores, table, 8).argmax(1)
+    assert (whole != scores.argmax(1)).mean() > 0.1
+    assert (beliefs(hu, population.vocabulary, scores, table).argmax(1) == whole).mean() > 0.995
+
+
+def test_a_papers_model_learns_from_one_dab_alike_on_any_number_of_threads(phantom, monkeypatch):
+    voxel = tuple(np.argwhere(phantom.organs.array == 5)[500])
+    dab = phantom.ct.with_array(np.zeros(phantom.ct.shape, np.uint8))
+    dab.array[voxel] = 5
+    results = []
+    for threads in "15":
+        monkeypatch.setenv("CTCRF_THREADS", threads)
+        results.append(segment_organs(phantom.ct, strokes=dab, method="crf-IL").array)
+    assert results[0][voxel] == 5
+    assert np.array_equal(*results)

@@ -1,5 +1,6 @@
 """The worker process: crashes, cancelling, and installing its packages."""
 
+import io
 import os
 import sys
 import zipfile
@@ -8,10 +9,12 @@ import numpy as np
 import psutil
 import pytest
 
+from ctcrf.boxes import whole
 from ctcrf.errors import Cancelled, InputError
 from CTCRFSlicer import requirements
 from CTCRFSlicer.jobs import Worker, WorkerError
-from CTCRFSlicer.worker.layers import Layer
+from CTCRFSlicer.worker import channel
+from CTCRFSlicer.worker.layers import Layer, compose
 
 
 @pytest.fixture
@@ -91,3 +94,28 @@ def test_other_requirements_get_another_folder(monkeypatch):
     monkeypatch.setattr(requirements, "requirements", lambda: ["numpy>=9"])
     assert requirements.packageFolder() != before
     assert str(before.parent) == os.environ["CTCRF_PACKAGES"]
+
+
+def test_arrays_of_any_layout_pass_through_the_channel_in_order():
+    array, pipe = np.arange(24, dtype=np.int16).reshape(2, 3, 4), io.BytesIO()
+    arrays = [array, array.T, array[::-1, :, ::2], array[:0]]
+    for message in (arrays, "next"):
+        channel.send(message, pipe)
+    pipe.seek(0)
+    assert all(map(np.array_equal, channel.receive(pipe), arrays))
+    assert channel.receive(pipe) == "next"
+
+
+def test_a_message_that_breaks_off_is_not_delivered():
+    pipe = io.BytesIO()
+    channel.send(np.ones(100), pipe)
+    with pytest.raises(EOFError):
+        channel.receive(io.BytesIO(pipe.getvalue()[:-1]))
+
+
+def test_runs_hold_every_voxel_and_no_empty_plane():
+    array = np.zeros((9, 5, 6), np.uint8)
+    array[[1, 2, 7], [0, 3, 4], [5, 1, 2]] = 1, 2, 1
+    layer, box = Layer(array, (3, -1, 0), {1: 4, 2: 255}), whole((12, 5, 6))
+    assert [len(run.array) for run in layer.runs()] == [2, 1]
+    assert np.array_equal(compose(layer.runs(), box), compose([layer], box))
