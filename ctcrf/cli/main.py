@@ -1,6 +1,8 @@
 """Choosing a subcommand, and turning errors into one line and an exit status."""
 
 import argparse
+import atexit
+import gc
 import io
 import signal
 import sys
@@ -45,6 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=f"ctcrf {__version__}")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # A name may have letters that the console lacks.
+    atexit.register(gc.freeze)  # Skips the last collection, a third of a second once numba is loaded.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as after Ctrl-C.
     try:
         _add_commands(parser, COMMANDS, words)
