@@ -5,9 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from threadpoolctl import threadpool_limits
 from torch import nn
-from torch.utils.data import DataLoader, Dataset
 
 from ctcrf.errors import InputError
 from ctcrf.files import replacing
@@ -15,7 +13,7 @@ from ctcrf.parallel import thread_count
 from ctcrf.progress import Progress, silent
 
 Sampler = Callable[[np.random.Generator], tuple[np.ndarray, np.ndarray]]
-"""Draws a batch: images (n, k, j, i) and their targets. It is pickled to the processes that feed a GPU."""
+"""Draws a batch: images (n, k, j, i) and their targets."""
 Loss = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 _SAVE_EVERY = 100
 
@@ -37,11 +35,10 @@ def train_network(
     Muon moves the convolutions: on the bone network it needs a small fraction of AdamW's steps.
     The rate warms up, holds, then falls to zero over the last 60 % of `steps`. Each step draws from its
     own random stream, so a resumed run equals an unbroken one. `bfloat16` is about twice as fast on
-    processors that have it, and far slower on the others. A CUDA GPU is used if PyTorch has one.
+    processors that have it, and far slower on the others.
     """
-    device = "cuda" if torch.cuda.is_available() else "cpu"
     torch.set_num_threads(thread_count())
-    network.to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+    network.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
     kernels = {_as_matrix(m.weight.detach()): m.weight for m in network.modules() if isinstance(m, nn.Conv3d)}
     others = [p for p in network.parameters() if not any(p is kernel for kernel in kernels.values())]
     optimisers = [
@@ -52,17 +49,11 @@ def train_network(
     ]
     first = _resume(network, optimisers, checkpoint) if checkpoint.exists() else 0
     mean_loss = 0.0
-    batches = DataLoader(
-        _Batches(sample, seed),
-        batch_size=None,
-        sampler=range(first, steps),
-        num_workers=thread_count() if device == "cuda" else 0,
-        worker_init_fn=_use_one_thread,
-    )
-    for step, (images, targets) in enumerate(batches, first):
-        with torch.autocast(device, torch.bfloat16, enabled=bfloat16):
-            logits = network(images.to(device)[:, None])
-        value = loss(logits.float(), targets.to(device))
+    for step in range(first, steps):
+        images, targets = sample(np.random.default_rng([seed, step]))
+        with torch.autocast("cpu", enabled=bfloat16):
+            logits = network(torch.from_numpy(images)[:, None])
+        value = loss(logits.float(), torch.from_numpy(targets))
         network.zero_grad()
         value.backward()
         nn.utils.clip_grad_norm_(network.parameters(), 2.0, error_if_nonfinite=True)
@@ -78,21 +69,6 @@ def train_network(
             with replacing(checkpoint) as scratch:
                 torch.save(state, scratch)
         progress(f"Training the network, loss {mean_loss:.3f}", (step + 1) / steps)
-    network.cpu()
-
-
-class _Batches(Dataset):
-    """The batch of each step."""
-
-    def __init__(self, sample: Sampler, seed: int) -> None:
-        self._sample, self._seed = sample, seed
-
-    def __getitem__(self, step: int) -> tuple[np.ndarray, np.ndarray]:
-        return self._sample(np.random.default_rng([self._seed, step]))
-
-
-def _use_one_thread(worker: int) -> None:
-    threadpool_limits(1)
 
 
 def _as_matrix(kernel: torch.Tensor) -> torch.Tensor:
@@ -102,7 +78,7 @@ def _as_matrix(kernel: torch.Tensor) -> torch.Tensor:
 
 def _resume(network: nn.Module, optimisers: list[torch.optim.Optimizer], checkpoint: Path) -> int:
     try:
-        state = torch.load(checkpoint, "cpu", weights_only=True)
+        state = torch.load(checkpoint, weights_only=True)
         network.load_state_dict(state["network"])
         for optimiser, moments in zip(optimisers, state["optimisers"], strict=True):
             optimiser.load_state_dict(moments)

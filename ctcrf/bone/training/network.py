@@ -86,7 +86,7 @@ def starting_network(checkpoint: Path | None) -> BoneNetwork:
     torch.manual_seed(0)
     network = BoneNetwork()
     if checkpoint:
-        network.eval().load_state_dict(torch.load(checkpoint, "cpu", weights_only=True)["network"])
+        network.eval().load_state_dict(torch.load(checkpoint, weights_only=True)["network"])
     return network
 
 

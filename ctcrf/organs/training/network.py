@@ -1,7 +1,7 @@
 """Training the organ network. Needs the `train` extra."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -17,8 +17,7 @@ from ctcrf.organs.window import CLASSES
 from ctcrf.progress import Progress, silent
 
 # No patch is thinner than 48: in bfloat16, PyTorch gets the gradient of a convolution two voxels deep wrong.
-_BATCHES = [(6, (48, 48, 64)), (6, (48, 64, 48)), (5, (48, 64, 64)), (4, (48, 64, 80)), (4, (64, 64, 64))]
-_WIDTHS, _DEPTHS = (16, 48, 64, 80), (0, 2, 2, 2)
+_BATCHES = [(3, (48, 48, 64)), (3, (48, 48, 64)), (3, (48, 64, 48)), (2, (48, 64, 80)), (2, (64, 64, 64))]
 _EXTRA_SHARE = 0.1
 _SCORED_SHARE = 4
 
@@ -32,7 +31,7 @@ class _OrganNet(UNet):
     age: torch.Tensor
 
     def __init__(self, settle: int) -> None:
-        super().__init__(CLASSES, _WIDTHS, _DEPTHS, inputs=3)
+        super().__init__(CLASSES, (32, 48, 64, 80), (1, 2, 2, 2), inputs=3)
         self.settle = settle
         self.register_buffer("age", torch.zeros((), dtype=torch.int64))
         self.norms = [module for module in self.modules() if isinstance(module, nn.BatchNorm3d)]
@@ -69,23 +68,24 @@ def fit_network(
     torch.manual_seed(seed)
     network = _OrganNet(settle=int(0.75 * steps))
     if start:
-        network.load_state_dict(torch.load(start, "cpu", weights_only=True)["network"])
+        network.load_state_dict(torch.load(start, weights_only=True)["network"])
         network.age.zero_()
-    sample = partial(_draw_batch, scans, extras)
+    opened = lru_cache(48)(open_scan)
+
+    def sample(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        count, shape = _BATCHES[rng.integers(len(_BATCHES))]
+        pools = [
+            extras if n == 0 and extras and rng.random() < _EXTRA_SHARE * count else scans
+            for n in range(count)
+        ]
+        patches = [draw_patch(opened(p[int(rng.integers(len(p)))]), rng, shape, SPACING_MM) for p in pools]
+        images, labels = map(np.stack, zip(*patches, strict=True))
+        return images, _scored_voxels(labels.ravel(), rng)
+
     train_network(
         network, sample, _loss, checkpoint, steps=steps, bfloat16=bfloat16, seed=seed, progress=progress
     )
     return export(network, 2 * SIDE)
-
-
-def _draw_batch(
-    scans: Sequence[Path], extras: Sequence[Path], rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    count, shape = _BATCHES[rng.integers(len(_BATCHES))]
-    pools = [extras if extras and rng.random() < _EXTRA_SHARE * count else scans, *[scans] * (count - 1)]
-    patches = [draw_patch(open_scan(p[int(rng.integers(len(p)))]), rng, shape, SPACING_MM) for p in pools]
-    images, labels = map(np.stack, zip(*patches, strict=True))
-    return images, _scored_voxels(labels.ravel(), rng)
 
 
 def _scored_voxels(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -99,7 +99,7 @@ def _loss(logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
     """Cross-entropy plus the soft Dice loss of the organs over the whole batch."""
     voxels, labels = targets
     scored = logits.permute(0, 2, 3, 4, 1).reshape(-1, CLASSES).index_select(0, voxels).T.contiguous()
-    truth = (labels == torch.arange(CLASSES, device=labels.device)[:, None]).float()
+    truth = (labels == torch.arange(CLASSES)[:, None]).float()
     log_probability = scored.log_softmax(0)
     probability = log_probability.exp()
     dice = (2 * (probability * truth).sum(1) + 10) / (probability.square().sum(1) + truth.sum(1) + 10)

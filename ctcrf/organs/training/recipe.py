@@ -15,7 +15,7 @@ from ctcrf.phantom import make_phantom
 from ctcrf.progress import Progress
 from ctcrf.volume import Volume
 
-_STEPS = 3500
+_STEPS = 3000
 _WITHOUT_ORGANS = [
     *((name, 0, None) for name in ("feet", "neck_angiography")),
     *((f"low_dose_{number:02}", 0, None) for number in (1, 5, 6, 10, 12, 14, 18)),
