@@ -49,7 +49,9 @@ FEATURES: dict[str, dict[str, str]] = {
     "organs-update": {"api": "small windowed large", "slicer": "windowed large"},
     "organs-learn": dict.fromkeys(("api", "slicer"), "windowed"),
     **{
-        f"organs:{name}": _paper("windowed", name == "crf-ILH") for name in ORGAN_METHODS if name != "default"
+        f"organs:{name}": _paper("small windowed", name == "crf-ILH")
+        for name in ORGAN_METHODS
+        if name != "default"
     },
     "attenuation": {"api": "small petct large", "cli": "petct large", "slicer": "petct large"},
     "attenuation-uncorrected": {"api": "", "cli": "petct"},
