@@ -12,7 +12,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnxruntime
 
 MOST_CALLS = 4
-"""Calls at one time, however many cores there are: each needs up to 200 MB."""
+"""Calls at one time, however many cores there are: each needs about 200 MB."""
 
 
 class Network:
