@@ -79,10 +79,10 @@ def voxel_gains(
 ) -> np.ndarray:
     """Return as int8 how much each voxel gains by being bone; `hu` is `box` of a CT of `shape`."""
     sides = zip(score.shape, shape, box, strict=True)
-    k, j, i = ([taps[side] for taps in axis_taps(old, new)] for old, new, side in sides)
+    k, j, i = (tuple(taps[side] for taps in axis_taps(old, new)) for old, new, side in sides)
     weights = np.array([settings.detail, settings.brightness, settings.bias], float)
     gain = np.full(hu.shape, -SURE, np.int8)
-    _gains(hu, working, score, *k, *j, *i, weights, gain)
+    _gains(hu, working, score, k[0], k[1], j[0], j[1], i[0], i[1], weights, gain)
     return gain
 
 

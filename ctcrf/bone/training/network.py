@@ -40,11 +40,11 @@ class BoneNetwork(UNet):
         graph = onnx.load_model_from_string(exported.tobytes()).graph
         values = {entry.name: torch.tensor(onnx.numpy_helper.to_array(entry)) for entry in graph.initializer}
         nodes = [node for node in graph.node if node.op_type in ("Conv", "ConvTranspose")]
-        way_up = [layer for pair in zip(reversed(self.up), reversed(self.mix), strict=True) for layer in pair]
+        way_up = [layer for pair in zip(self.up[::-1], self.mix[::-1], strict=True) for layer in pair]
         way_down = [layer for level in self.down for layer in level.children()]
         layers: list[Any] = [*way_down, *way_up, self.head]
         for layer, node in zip(layers, nodes, strict=True):
-            weighted, shifted = layer[:2] if isinstance(layer, nn.Sequential) else (layer, layer)
+            weighted, shifted = (layer[0], layer[1]) if isinstance(layer, nn.Sequential) else (layer, layer)
             weighted.weight.data, shifted.bias.data = (values[name] for name in node.input[1:])
 
     def forward(self, image: torch.Tensor) -> torch.Tensor:
