@@ -19,6 +19,7 @@ from ctcrf.io.outputs import check_outputs, source_series, write_labels
 from ctcrf.io.scans import Scan, read_scan
 from ctcrf.io.tables import write_report
 from ctcrf.measure import Measurement, measure
+from ctcrf.orientation import restore
 from ctcrf.progress import Progress, part, silent
 from ctcrf.structures import Structure
 from ctcrf.volume import Volume
@@ -165,8 +166,6 @@ class _Result:
         return replace(self, labels=self.labels.with_array(table[self.labels.array]), structures=structures)
 
     def on_input_grid(self, volume: Volume) -> Volume:
-        from ctcrf.orientation import restore
-
         return restore(volume.array, self.scan.volume)
 
     def write(self, path: Path, report: dict[str, Any]) -> None:

@@ -39,12 +39,6 @@ def interpolate(array: np.ndarray, positions: Sequence[np.ndarray]) -> np.ndarra
     return along_axes(array[tuple(crop)], matrices)
 
 
-def stretch(array: np.ndarray, shape: Sequence[int]) -> np.ndarray:
-    """Interpolate a small array up to `shape`."""
-    sides = zip(array.shape, shape, strict=True)
-    return interpolate(array, [(np.arange(new) + 0.5) * old / new - 0.5 for old, new in sides])
-
-
 def geodesic(seeds: np.ndarray, spacing: np.ndarray, height: np.ndarray, rounds: int = 1) -> np.ndarray:
     """Return the cost of the cheapest path from a seed: its millimetres plus all it climbs and descends.
 

@@ -58,8 +58,9 @@ def choose_mixture(
     count = counts[0]
     if len(counts) > 1 and training.any() and validation.any():
         points, weights = _weighted_points(validation)
+        terms = monomials(points)
         fits = (Mixture.fit(*_weighted_points(training), n, diagonal=diagonal) for n in counts)
-        count = counts[int(np.argmax([fit.log_density(monomials(points)) @ weights for fit in fits]))]
+        count = counts[int(np.argmax([fit.log_density(terms) @ weights for fit in fits]))]
     return Mixture.fit(*_weighted_points(training + validation), count, diagonal=diagonal)
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from ctcrf.grid import resize
 from ctcrf.network.patches import random_frame
-from ctcrf.organs.filters import stretch
 from ctcrf.organs.training.store import StoredScan
 from ctcrf.organs.window import (
     CLASSES,
@@ -61,13 +61,13 @@ def _deformation(
     coarse = tuple(side // 4 for side in shape)
     places = (np.moveaxis(np.indices(coarse), 0, -1) * 4 + 1.5) @ frame.T + corner
     knots = rng.normal(0, rng.uniform(1, 6), (3, *(side // 16 + 1 for side in shape)))
-    shift = np.stack([stretch(knot, coarse) for knot in knots], -1)
+    shift = np.stack([resize(knot, coarse) for knot in knots], -1)
     for organ, reach_mm, least, most in _SWELLING:
         if len(scan.points[organ]) and rng.random() < 0.5:
             offset = places - scan.points[organ][:6].mean(0) * voxel_mm
             weight = np.exp(-np.einsum("...a,...a", offset, offset) / (2 * reach_mm**2))[..., None]
             shift += weight * (rng.normal(0, reach_mm / 8, 3) - rng.uniform(least, most) * offset)
-    return np.stack([stretch(shift[..., axis] / voxel_mm[axis], shape) for axis in range(3)])
+    return np.stack([resize(shift[..., axis] / voxel_mm[axis], shape) for axis in range(3)])
 
 
 def _contrast(scan: StoredScan, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -128,7 +128,7 @@ def _rescan(hu: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     blur = np.float32(rng.uniform(-0.15, 0.25))
     hu[1:-1] += blur * (hu[2:] + hu[:-2] - 2 * hu[1:-1])
     tissue = np.clip((hu - LOW_HU) / 15, 0, 1)
-    change = stretch(rng.normal(rng.normal(0, 6), rng.uniform(0, 7), (4, 5, 5)), hu.shape)
+    change = resize(rng.normal(rng.normal(0, 6), rng.uniform(0, 7), (4, 5, 5)), hu.shape)
     change += np.float32(rng.normal(0, 0.08)) * hu
     change += np.float32(60 * rng.random() ** 2) * (rng.random(hu.shape, np.float32) - 0.5)
     return hu + tissue * change
